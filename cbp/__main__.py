@@ -1,0 +1,5 @@
+import sys
+
+from cbp.cli import main
+
+sys.exit(main())

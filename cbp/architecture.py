@@ -1,0 +1,98 @@
+"""A network's shape, without its weights."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cbp import activations, checks, kernels
+from cbp.checks import Array
+
+if TYPE_CHECKING:
+    from cbp.kernels.engine import Layers
+
+# Starting weights have the variance gain / fan_in, which keeps the signal's size from layer to layer.
+_GAINS = {"relu": 2.0, "leaky_relu": 2.0, "silu": 2.0, "softplus": 2.0, "sigmoid": 4.0, "bipolar_sigmoid": 4.0}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The flat parameters hold each layer's (fan_in, fan_out) weights, row by row, and then its biases if any."""
+
+    sizes: tuple[int, ...]
+    activation: tuple[str, ...]  # of each hidden layer
+    output_activation: str
+    bias: bool
+    dtype: str
+
+    @classmethod
+    def checked(cls, sizes: Any, activation: Any, output_activation: Any, bias: Any, dtype: Any) -> "Architecture":
+        if not isinstance(sizes, list | tuple | range | np.ndarray) or len(sizes) < 2:
+            raise ValueError(f"sizes must list the units of the input and of each layer, like [2, 3, 2], not {sizes!r}")
+        architecture = cls(
+            tuple(checks.whole("each of sizes", size, 1) for size in sizes),
+            activations.for_layers(activations.hidden_names(activation), len(sizes) - 2),
+            activations.named("output_activation", output_activation, activations.OUTPUT),
+            checks.flag("bias", bias),
+            checks.precision(dtype),
+        )
+        size = architecture.parameter_count * architecture.itemsize
+        checks.require_memory(size, f"a network of sizes {architecture}", "choose smaller sizes")
+        return architecture
+
+    def __str__(self) -> str:
+        return "-".join(map(str, self.sizes))
+
+    @property
+    def outputs(self) -> int:
+        return self.sizes[-1]
+
+    @property
+    def itemsize(self) -> int:
+        return 4 if self.dtype == "float32" else 8
+
+    @property
+    def parameter_count(self) -> int:
+        return sum((fan_in + self.bias) * fan_out for fan_in, fan_out in itertools.pairwise(self.sizes))
+
+    def kernel(self) -> "Layers":
+        return kernels.load(self.dtype).Layers(self.sizes, (*self.activation, self.output_activation), self.bias)
+
+    def cast(self, parameters: Array) -> Array:
+        """In the network's precision; a weight that is too large for it becomes infinite."""
+        if parameters.dtype == self.dtype:
+            return parameters
+        with np.errstate(over="ignore"):
+            return parameters.astype(self.dtype)
+
+    def split(self, parameters: Array) -> tuple[list[Array], list[Array]]:
+        """Views of each layer's weights and biases. Absent biases are read-only zeros."""
+        weights, biases, at = [], [], 0
+        for fan_in, fan_out in itertools.pairwise(self.sizes):
+            layer = parameters[at : at + (fan_in + self.bias) * fan_out].reshape(-1, fan_out)
+            weights.append(layer[:fan_in])
+            biases.append(layer[fan_in] if self.bias else np.broadcast_to(parameters.dtype.type(0), fan_out))
+            at += layer.size
+        return weights, biases
+
+    def weight_mask(self) -> Array:
+        """1 for each weight and 0 for each bias."""
+        mask = np.zeros(self.parameter_count)
+        for weights in self.split(mask)[0]:
+            weights[:] = 1
+        return mask
+
+    def draw(self, seed: int, member: int = 0) -> Array:
+        """Random starting parameters, the same in both precisions to rounding."""
+        count = self.parameter_count
+        # 16 bits are plenty for a starting weight, and a quarter of the generator's work.
+        bits = np.random.PCG64([seed, member]).random_raw(-(-count // 4)).view(np.int16)
+        parameters, at = np.empty(count, self.dtype), 0
+        gains = [_GAINS.get(name, 1.0) for name in self.activation] + [1.0]
+        for (fan_in, fan_out), gain in zip(itertools.pairwise(self.sizes), gains, strict=True):
+            layer = slice(at, at + (fan_in + self.bias) * fan_out)
+            np.multiply(bits[layer], parameters.dtype.type(math.sqrt(3 * gain / fan_in) / 2**15), out=parameters[layer])
+            at = layer.stop
+        return parameters

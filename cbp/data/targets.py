@@ -1,0 +1,194 @@
+"""Which task a y means, and the way between its values and a network's outputs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cbp.checks import Array
+from cbp.data.matrix import as_array, as_numbers, is_sparse
+
+TASKS = ("classification", "regression", "multilabel")
+MOST_CODES = 50
+
+
+def read_y(y: Any, name: str = "y") -> tuple[Array, bool]:
+    """y as an array of one or two dimensions, and whether its type is categorical."""
+    array = y.toarray() if is_sparse(y) else as_array(y, name)
+    if array.dtype.kind == "U" and not isinstance(y, np.ndarray):
+        array = np.array(y, dtype=object)  # NumPy would have turned a NaN among the words into "nan"
+    if array.ndim not in (1, 2) or 0 in array.shape[1:]:
+        raise ValueError(
+            f"{name} must have a value, or a row of values, for each sample, but its shape is {array.shape}"
+        )
+    return array, False
+
+
+def complete(y: Array, index: Array | None = None, name: str = "y") -> Array:
+    """The rows of y in `index`, as text or numbers, with none missing."""
+    y = y if index is None else y[index]
+    if y.dtype.kind in "OT":
+        items = y.ravel().tolist()
+        kinds = set(map(type, items))
+        if not all(issubclass(kind, str) for kind in kinds):
+            gaps = [item is None or (isinstance(item, float | np.floating) and item != item) for item in items]
+            _require_none(np.reshape(gaps, y.shape), index, f"{name} has a missing value")
+            if len({issubclass(kind, str) for kind in kinds}) > 1:
+                raise ValueError(f"{name} mixes text with other values; make its values all text or all numbers")
+        y = np.array(items).reshape(y.shape)
+    if y.dtype.kind in "US":
+        return y
+    y = as_numbers(y, name)
+    if y.dtype.kind == "f" and y.size and not (np.isfinite(y.min()) and np.isfinite(y.max())):
+        _require_none(np.isnan(y), index, f"{name} has a missing value (NaN)")
+        _require_none(np.isinf(y), index, f"{name} has an infinite value")
+    return y
+
+
+def _require_none(flaws: Array, index: Array | None, complaint: str) -> None:
+    if flaws.any():
+        row, *column = np.argwhere(flaws)[0].tolist()
+        place = f"column {column[0]}, " if column else ""
+        raise ValueError(f"{complaint} in {place}row {row if index is None else index[row]}; drop that row")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that the choice of a task needs to know of y."""
+
+    rows: int
+    shape: tuple[int, ...]  # of one row
+    dtype: np.dtype[Any]
+    categorical: bool
+    distinct: Array | None  # the sorted values of a single column, unless one has a fraction
+    binary: bool  # of several columns: nothing but 0 and 1
+    one_hot: bool
+
+    @property
+    def width(self) -> int:
+        return self.shape[0] if self.shape else 1
+
+
+def _distinct(y: Array) -> Array:
+    if y.dtype.kind in "iu" and y.min() >= 0 and y.max() < 1 << 16:
+        return np.flatnonzero(np.bincount(y.ravel().astype(np.intp, copy=False))).astype(y.dtype)
+    return np.unique(y)
+
+
+def examine(y: Array, categorical: bool, task: str | None) -> Evidence:
+    """A stated `task` spares the work that could not change it."""
+    distinct, binary, one_hot = None, False, False
+    if task == "regression":
+        pass
+    elif y.size > len(y):
+        binary = y.dtype.kind in "biuf" and all(bool(((part == 0) | (part == 1)).all()) for part in (y[:1], y))
+        one_hot = binary and bool((np.count_nonzero(y, axis=1) == 1).all())
+    elif y.dtype.kind != "f" or categorical or task == "classification" or (y == np.floor(y)).all():
+        distinct = _distinct(y)
+    return Evidence(len(y), y.shape[1:], y.dtype, categorical, distinct, binary, one_hot)
+
+
+def infer_task(y: Evidence) -> str:
+    if y.width > 1:
+        return "classification" if y.one_hot else "multilabel" if y.binary else "regression"
+    if y.distinct is None:
+        return "regression"
+    count, lowest, highest = len(y.distinct), y.distinct[0], y.distinct[-1]
+    if y.dtype.kind in "USb" or y.categorical or count == 2:
+        return "classification"
+    are_codes = lowest in (0, 1) and highest - lowest == count - 1
+    if 2 * count > y.rows or (count > MOST_CODES and not are_codes):
+        return "regression"
+    if are_codes and count <= MOST_CODES and y.dtype.kind in "iu":
+        return "classification"
+    raise ValueError(
+        f"y holds {count} different whole numbers from {lowest} to {highest}, which could be classes or amounts; "
+        "pass task='classification' or task='regression'"
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The form in which the user gives y, and gets predictions."""
+
+    task: str
+    shape: tuple[int, ...]  # of one row's prediction
+    classes: Array | None  # sorted labels; for rows of 0 and 1, the column numbers
+    dtype: str  # of rows of 0 and 1
+
+    @property
+    def outputs(self) -> int:
+        if self.classes is not None:
+            return len(self.classes)
+        return self.shape[0] if self.shape else 1
+
+    def shaped(self, y: Array, name: str = "y") -> Array:
+        """y in the shape of a prediction."""
+        width = self.shape[0] if self.shape else 1
+        if y.shape[1:] not in ((width,), self.shape) and not (y.ndim == 1 and width == 1):
+            raise ValueError(f"{name} has the shape {y.shape}, but {width} value(s) for each row are expected")
+        return y.reshape(len(y), *self.shape)
+
+    def encode(self, y: Array, name: str = "y") -> Array:
+        """Class numbers for classification, otherwise a matrix of numbers."""
+        y = self.shaped(y, name)
+        if self.task == "regression":
+            if y.dtype.kind in "US":
+                raise ValueError(f"{name} holds text, such as {y.flat[0].item()!r}, but regression needs numbers")
+            return y.reshape(len(y), self.outputs)
+        if self.task == "classification" and not self.shape:
+            return self.class_numbers(y, name)
+        if y.dtype.kind in "US" or not ((y == 0) | (y == 1)).all():
+            raise ValueError(f"for {self.task} with several columns, {name} must hold only 0 and 1")
+        if self.task == "multilabel":
+            return y.reshape(len(y), self.outputs)
+        if not (np.count_nonzero(y, axis=1) == 1).all():
+            raise ValueError(f"for classification, each row of {name} must have exactly one 1; is task 'multilabel'?")
+        return y.argmax(axis=1).astype(np.int32)
+
+    def class_numbers(self, labels: Array, name: str) -> Array:
+        classes = np.asarray(self.classes)
+        if (labels.dtype.kind in "US") == (classes.dtype.kind in "US"):
+            numbers = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+            labels = labels[classes[numbers] != labels]
+        if len(labels):
+            raise ValueError(
+                f"{name} has the label {labels[0].item()!r}, which is not among the classes {classes.tolist()[:20]}; "
+                "name every label in classes= when you train"
+            )
+        return numbers.astype(np.int32)
+
+    def decode(self, outputs: Array, threshold: float) -> Array:
+        """Predictions from outputs in the user's units. A single output above `threshold` means yes."""
+        if self.classes is None:
+            return outputs if self.shape else outputs[:, 0]
+        if self.task == "multilabel":
+            return (outputs > threshold).astype(self.dtype).reshape(len(outputs), *self.shape)
+        numbers = outputs.argmax(1) if outputs.shape[1] > 1 else (outputs[:, 0] > threshold).astype(np.intp)
+        return (numbers[:, None] == self.classes).astype(self.dtype) if self.shape else self.classes[numbers]
+
+
+def choose_target(y: Evidence, task: str, classes: Any) -> Target:
+    if task == "regression":
+        return Target(task, y.shape, None, "float64")
+    if y.width > 1 or task == "multilabel":
+        if classes is not None and list(classes) != list(range(y.width)):
+            raise ValueError("classes cannot be stated when y has a column for each class")
+        return Target(task, y.shape, np.arange(y.width), y.dtype.name)
+    labels = (
+        np.asarray(y.distinct)
+        if classes is None
+        else np.unique(complete(read_y(classes, "classes")[0], name="classes"))
+    )
+    if (
+        labels.dtype.kind == "f"
+        and not y.categorical
+        and len(labels) > max(MOST_CODES, y.rows // 2)
+        and (labels % 1).any()
+    ):
+        raise ValueError(
+            f"y holds {len(labels)} different fractions, which are not class labels; use task='regression'"
+        )
+    if len(labels) < 2:
+        raise ValueError(f"y has only one class, {labels.tolist()}; a classifier needs two, or all labels in classes=")
+    return Target(task, (), labels, "float64")

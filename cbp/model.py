@@ -1,0 +1,249 @@
+"""A trained model: networks, with the way from the user's data to them and back."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any, Literal, Self, overload
+
+import numpy as np
+
+from cbp import activations, checks, threads
+from cbp.checks import Array
+from cbp.data.schema import Schema
+from cbp.data.targets import Target, complete, read_y
+from cbp.errors import DivergedError
+from cbp.history import History
+from cbp.network import Network
+from cbp.objective import Setup
+from cbp.optimizers import MiniBatchOptimizer
+from cbp.plan import Plan
+from cbp.predictor import Predictor
+from cbp.rows import read_rows, require_reachable, require_same_rows
+from cbp.solvers.base import State, member_seed
+
+
+@dataclass(frozen=True, eq=False)
+class Sequel:
+    """How `partial_fit` goes on."""
+
+    optimizer: MiniBatchOptimizer | None  # None after a stated full-batch solver
+    batch_size: int
+    shuffle: bool
+    weight_decay: float
+    mean_weight: float
+    class_weights: Array | None
+    memories: tuple[State, ...]  # each network's optimizer state; empty to start afresh
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """All that a model is made of. It holds no training row."""
+
+    plan: Plan
+    schema: Schema
+    target: Target
+    setup: Setup
+    networks: tuple[Network, ...]
+    history: History
+    sequel: Sequel
+    threads: int | None
+
+    @property
+    def output_units(self) -> tuple[Array, Array]:
+        """The centre and spread that take the networks' outputs into the user's units."""
+        if self.target.task == "regression":
+            return self.setup.targets.centre, 1 / self.setup.targets.factor
+        return np.zeros(self.setup.architecture.outputs), np.ones(self.setup.architecture.outputs)
+
+    def predictor(self, networks: Sequence[Network]) -> Predictor:
+        buffers, setup = [network.buffer for network in networks], self.setup
+        return Predictor(setup.architecture, buffers, setup.inputs, *self.output_units, self.threads, self.schema.names)
+
+
+class Model:
+    """What `cbp.train` returns. Every member takes X, and answers, in the user's own values and units."""
+
+    def __init__(self, parts: Parts) -> None:
+        self.parts = parts
+        self._predictor = parts.predictor(parts.networks)
+        self._low = activations.low_target(parts.setup.architecture.output_activation)
+        self._takes_arrays_as_they_are = not parts.schema.categories
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.parts,)
+
+    def __repr__(self) -> str:
+        architecture, history = self.parts.setup.architecture, self.history
+        members = f"{len(self.networks)} × " if len(self.networks) > 1 else ""
+        functions = ", ".join([*dict.fromkeys(architecture.activation), f"{architecture.output_activation} output"])
+        losses = "".join(f", loss {loss:.4g}" for loss in history.loss[-1:])
+        losses += "".join(f", best validation loss {loss:.4g}" for loss in sorted(history.validation_loss)[:1])
+        return (
+            f"<cbp.Model for {self.task}: {members}{architecture} ({functions}); {len(history.loss)} epochs of "
+            f"{type(self.parts.plan.optimizer).__name__} in {history.seconds:.2g} s, stopped by {history.stop_reason}{losses}>"
+        )
+
+    @property
+    def task(self) -> str:
+        return self.parts.target.task
+
+    @property
+    def classes(self) -> Array | None:
+        """The sorted labels, in the order of the outputs; None for regression."""
+        return None if self.parts.target.classes is None else self.parts.target.classes.copy()
+
+    @property
+    def feature_names(self) -> list[Any] | None:
+        return None if self.parts.schema.names is None else list(self.parts.schema.names)
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """What every "auto" became, as arguments of `cbp.train`."""
+        return MappingProxyType(vars(self.parts.plan))
+
+    @property
+    def history(self) -> History:
+        return self.parts.history
+
+    @property
+    def networks(self) -> tuple[Network, ...]:
+        """The trained networks, on scaled data."""
+        return self.parts.networks
+
+    @property
+    def network(self) -> Network:
+        if len(self.networks) > 1:
+            raise AttributeError(
+                f"this model is an ensemble of {len(self.networks)} networks: use .networks, or train with ensemble=1"
+            )
+        return self.networks[0]
+
+    def _require_task(self, member: str, *tasks: str) -> None:
+        if self.task not in tasks:
+            raise ValueError(f"{member} is for {' and '.join(tasks)}, and this model's task is {self.task}")
+
+    def outputs(self, X: Any) -> Array:
+        """The output layer's values in the user's units, of shape (rows, outputs)."""
+        if type(X) is np.ndarray and self._takes_arrays_as_they_are:
+            outputs = self._predictor.kernel.outputs(X)
+            if outputs is not None:
+                return outputs
+        return self._predictor.outputs(self.parts.schema.read(X))
+
+    @overload
+    def predict(self, X: Any, return_spread: Literal[False] = False) -> Array: ...
+
+    @overload
+    def predict(self, X: Any, return_spread: Literal[True]) -> tuple[Array, Array]: ...
+
+    def predict(self, X: Any, return_spread: bool = False) -> Array | tuple[Array, Array]:
+        """Labels or numbers. With `return_spread`, also the standard deviation of a regression ensemble's members."""
+        decode, threshold = self.parts.target.decode, (1 + self._low) / 2
+        if not return_spread:
+            return decode(self.outputs(X), threshold)
+        self._require_task("return_spread", "regression")
+        if len(self.networks) < 2:
+            raise ValueError("return_spread needs an ensemble; train with ensemble=5, for example")
+        X = self.parts.schema.read(X)
+        each = [self.parts.predictor([network]).outputs(X) for network in self.networks]
+        return decode(self._predictor.outputs(X), threshold), decode(np.std(each, axis=0), threshold)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, in the order of `classes`; for multilabel, of each label."""
+        self._require_task("predict_proba", "classification", "multilabel")
+        chances = self.outputs(X)
+        if self.parts.setup.architecture.output_activation == "softmax":
+            return chances
+        chances = np.clip((chances - self._low) / (1 - self._low), 0, 1)
+        if self.task == "multilabel":
+            return chances
+        if chances.shape[1] == 1:
+            return np.hstack([1 - chances, chances])
+        chances += 1e-300
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def undecided(self, X: Any, margin: float = 0.5) -> Array:
+        """True where the two largest outputs are closer than this share of the output's range."""
+        self._require_task("undecided", "classification")
+        outputs, least = self.outputs(X), checks.number("margin", margin) * (1 - self._low)
+        if outputs.shape[1] == 1:
+            return np.abs(2 * outputs[:, 0] - 1 - self._low) < least
+        outputs.partition(-2, axis=1)
+        return outputs[:, -1] - outputs[:, -2] < least
+
+    def activations(self, X: Any) -> list[Array]:
+        """Each hidden layer's values; of an ensemble, those of its first network."""
+        return self._predictor.hidden(self.parts.schema.read(X))
+
+    def jacobian(self, X: Any) -> Array:
+        """∂ outputs / ∂ X in the user's units, of shape (rows, outputs, features). It is 0 at a missing value."""
+        self.parts.schema.require_numeric("jacobian")
+        return self._predictor.jacobian(self.parts.schema.read(X))
+
+    def score(self, X: Any, y: Any) -> float:
+        """Accuracy (of whole rows, for multilabel), or R² averaged over the outputs."""
+        target, predicted = self.parts.target, self.predict(X)
+        y = target.shaped(complete(read_y(y)[0]))
+        require_same_rows(predicted, len(y))
+        if not len(y):
+            raise ValueError("X and y have no rows")
+        if (y.dtype.kind in "US") != (predicted.dtype.kind in "US"):
+            raise ValueError(
+                f"y holds values like {y.flat[0].item()!r}, but this model predicts {predicted.flat[0].item()!r}"
+            )
+        if self.task != "regression":
+            return float((predicted == y).reshape(len(y), -1).all(axis=1).mean())
+        y = y.astype(np.float64)
+        unit = 1 / self.parts.setup.targets.factor
+        missed, total = ((((y - guess) / unit) ** 2).sum(axis=0) for guess in (predicted, y.mean(axis=0)))
+        return float(np.mean(np.where(total > 0, 1 - missed / np.where(total > 0, total, 1), missed == 0)))
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """One more pass over these rows, in place. If it fails, the model stays as it was."""
+        start, parts, sequel = time.perf_counter(), self.parts, self.parts.sequel
+        if sequel.optimizer is None:
+            raise ValueError(
+                f"partial_fit needs SGD or Adam, and this model's optimizer is {parts.plan.optimizer}; "
+                "use cbp.train(X, y, init=model) with all the rows"
+            )
+        rows = read_rows(parts.schema, parts.target, X, y, sample_weight)
+        rows = rows.weighted_by_class(sequel.class_weights).weights_divided_by(sequel.mean_weight)
+        rows.require_usable(parts.setup.inputs, parts.plan.dtype, parts.schema.names)
+        if self.task == "regression":
+            require_reachable(rows.summary(of_targets=True), parts.setup)
+
+        objective, thread_count = rows.objective(parts.setup), threads.count(parts.threads)
+        losses, weights, memories = [], [], []
+        for i, network in enumerate(self.networks):
+            solver = rows.minibatch_solver(
+                objective,
+                network.parameters,
+                sequel.optimizer,
+                batch_size=sequel.batch_size,
+                epochs=1,
+                threads=thread_count,
+                shuffle=sequel.shuffle,
+                weight_decay=sequel.weight_decay,
+                dropout=parts.plan.dropout,
+                seed=member_seed(parts.plan.seed, i),
+            )
+            if sequel.memories:
+                solver.recall(sequel.memories[i])
+            while (loss := solver.advance(thread_count)) is None:
+                pass
+            weights.append(solver.parameters())
+            if not (math.isfinite(loss) and np.isfinite(weights[-1]).all()):
+                raise DivergedError("partial_fit diverged, so the model is unchanged; check the scale of these rows")
+            losses.append(loss)
+            memories.append(solver.memory())
+
+        seconds = self.history.seconds + time.perf_counter() - start
+        history = replace(self.history, loss=[*self.history.loss, losses[0]], seconds=seconds)
+        if not history.validation_loss and (history.best_epoch is None or losses[0] < history.loss[history.best_epoch]):
+            history = replace(history, best_epoch=len(history.loss) - 1)
+        for network, parameters in zip(self.networks, weights, strict=True):
+            network.parameters[:] = parameters
+        self.parts = replace(parts, history=history, sequel=replace(sequel, memories=tuple(memories)))
+        return self

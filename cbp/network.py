@@ -1,0 +1,178 @@
+"""The bare mathematics: weights, a forward pass and a backward pass."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cbp import checks, losses, threads
+from cbp.architecture import Architecture
+from cbp.checks import Array
+from cbp.data.encoding import Encoding
+from cbp.data.flaws import require_usable
+from cbp.data.matrix import as_matrix, is_sparse
+from cbp.objective import LocalObjective, Setup
+from cbp.predictor import Predictor, new_buffer, split_matrices
+
+
+class LayerViews(Sequence[Array]):
+    """An array for each layer. Assigning to one copies into it, so `net.weights[0] -= step` works."""
+
+    def __init__(self, views: list[Array]) -> None:
+        self._views = views
+
+    def __len__(self) -> int:
+        return len(self._views)
+
+    def __getitem__(self, h: Any) -> Any:
+        return self._views[h]
+
+    def __setitem__(self, h: int, values: Any) -> None:
+        if np.ndim(values) and np.shape(values) != self._views[h].shape:
+            raise ValueError(f"layer {h} has the shape {self._views[h].shape}, not {np.shape(values)}")
+        self._views[h][...] = values
+
+    def __add__(self, others: Sequence[Array]) -> list[Array]:
+        return [*self, *others]
+
+    def __repr__(self) -> str:
+        return repr(self._views)
+
+    def assign(self, layers: Sequence[Any]) -> None:
+        if [np.shape(values) for values in layers] != [view.shape for view in self._views]:
+            raise ValueError(f"expected arrays of the shapes {[view.shape for view in self._views]}")
+        for h, values in enumerate(layers):
+            self[h] = values
+
+
+@dataclass(frozen=True, eq=False)
+class Backprop:
+    """One forward and backward pass. Each list has an entry for each layer after the input."""
+
+    net: list[Array]
+    y: list[Array]
+    delta: list[Array]  # -∂E/∂net
+    error: float  # E, summed over rows
+    weight_gradients: list[Array]  # ∂E/∂W
+    bias_gradients: list[Array]
+
+
+class Network:
+    """A multilayer perceptron, with random starting weights: net = y @ weights[h] + biases[h], y = f(net)."""
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: str | Sequence[str] = "sigmoid",
+        output_activation: str = "sigmoid",
+        bias: bool = True,
+        dtype: Any = "float64",
+        seed: int = 0,
+    ) -> None:
+        architecture = Architecture.checked(sizes, activation, output_activation, bias, dtype)
+        self._adopt(architecture, architecture.draw(checks.whole("seed", seed, 0)))
+
+    @classmethod
+    def from_parameters(cls, architecture: Architecture, parameters: Array) -> "Network":
+        """A network with a copy of these flat parameters."""
+        network = cls.__new__(cls)
+        network._adopt(architecture, parameters)
+        return network
+
+    def _adopt(self, architecture: Architecture, parameters: Array) -> None:
+        self.architecture, self.buffer = architecture, new_buffer(architecture)
+        self.parameters[:] = parameters
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network.from_parameters, (self.architecture, self.parameters)
+
+    def __repr__(self) -> str:
+        return (
+            f"Network({list(self.sizes)}, activation={self.activation!r}, "
+            f"output_activation={self.output_activation!r}, bias={self.bias}, dtype={self.architecture.dtype!r})"
+        )
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.architecture.sizes
+
+    @property
+    def activation(self) -> tuple[str, ...]:
+        """Of each hidden layer."""
+        return self.architecture.activation
+
+    @property
+    def output_activation(self) -> str:
+        return self.architecture.output_activation
+
+    @property
+    def bias(self) -> bool:
+        return self.architecture.bias
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.buffer.dtype
+
+    @property
+    def parameters(self) -> Array:
+        """A writable flat view of all weights and biases."""
+        return self.buffer[: self.architecture.parameter_count]
+
+    @property
+    def weights(self) -> LayerViews:
+        """Writable views: `weights[h][i, j]` joins unit i to unit j of the next layer."""
+        return LayerViews(self.architecture.split(self.parameters)[0])
+
+    @weights.setter
+    def weights(self, layers: Sequence[Any]) -> None:
+        self.weights.assign(layers)
+
+    @property
+    def biases(self) -> LayerViews:
+        """Writable views; read-only zeros if `bias=False`."""
+        return LayerViews(self.architecture.split(self.parameters)[1])
+
+    @biases.setter
+    def biases(self, layers: Sequence[Any]) -> None:
+        self.biases.assign(layers)
+
+    @property
+    def thresholds(self) -> tuple[Array, ...]:
+        """Minus the biases: the weights of the textbook's constant input -1. Read-only."""
+        return tuple(np.broadcast_to(0 - biases, biases.shape) for biases in self.biases)
+
+    @functools.cached_property
+    def _predictor(self) -> Predictor:
+        outputs = Encoding.identity(self.sizes[-1])
+        inputs = Encoding.identity(self.sizes[0])
+        return Predictor(self.architecture, [self.buffer], inputs, outputs.centre, outputs.factor)
+
+    def forward(self, X: Any) -> Array:
+        """The output layer's values, of shape (rows, outputs)."""
+        outputs = self._predictor.kernel.outputs(X) if type(X) is np.ndarray else None
+        if outputs is None:
+            outputs = self._predictor.outputs(as_matrix(X, "X", self.sizes[0]))
+        return outputs.astype(self.buffer.dtype, copy=False)
+
+    def backprop(self, X: Any, T: Any, loss: losses.Loss = "squared_error") -> Backprop:
+        """Every signal of a pass over the rows X with the targets T. Changes nothing."""
+        architecture, loss = self.architecture, losses.checked(loss)
+        losses.require_fit(loss, self.output_activation)
+        X, T = as_matrix(X, "X", self.sizes[0]), as_matrix(T.toarray() if is_sparse(T) else T, "T", self.sizes[-1])
+        if X.shape[0] != len(T) or not len(T):
+            raise ValueError(f"X and T need the same rows, and at least one; they have {X.shape[0]} and {len(T)}")
+        setup = Setup(architecture, Encoding.identity(self.sizes[0]), Encoding.identity(self.sizes[-1]), loss)
+        require_usable(X, None, setup.inputs, architecture.dtype)
+        require_usable(T, None, setup.targets, architecture.dtype, "T")
+        if loss == "poisson" and T.min() < 0:
+            raise ValueError("loss='poisson' needs targets T of at least 0")
+
+        objective, thread_count = LocalObjective(setup, X, T), threads.default_count()
+        error, gradient = objective.loss_and_gradient(self.parameters, thread_count)
+        values = objective.engine.trace(objective.examples, self.parameters, thread_count)
+        signals = split_matrices(values, len(T), [size for size in self.sizes[1:] for _ in range(3)])
+        return Backprop(
+            signals[::3], signals[1::3], signals[2::3], error, *architecture.split(architecture.cast(gradient))
+        )

@@ -1,0 +1,129 @@
+"""The optimizers' settings. Their steps are in cbp/solvers and src_pyx/update.pyx."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cbp import checks
+from cbp.checks import Array
+
+Schedule = str | Callable[[float], float]
+WARM_UP = 0.05
+SCHEDULES: dict[str, Callable[[Array], Array]] = {
+    "constant": np.ones_like,
+    "cosine": lambda done: 0.5 + 0.5 * np.cos(np.pi * done),
+    "warmup_cosine": lambda done: np.minimum(0.02 + done / WARM_UP, 0.5 + 0.5 * np.cos(np.pi * done)),
+}
+
+
+def _check_fields(settings: Any) -> None:
+    """Fields of the same name have the same rule in every optimizer."""
+    for name, value in vars(settings).items():
+        label = f"{type(settings).__name__}'s {name}"
+        if name == "schedule":
+            value = value if callable(value) else checks.choice(f"{label}, unless a function,", value, SCHEDULES)
+        elif name in ("nesterov", "adaptive", "bayesian"):
+            value = checks.flag(label, value)
+        elif name in ("momentum", "beta1", "beta2"):
+            value = checks.number(label, value, below=1)
+        elif name == "memory":
+            value = checks.whole(label, value, 1)
+        else:
+            value = checks.number(label, value, positive=name != "epsilon")
+        object.__setattr__(settings, name, value)
+
+
+@dataclass(frozen=True)
+class SGD:
+    """Steps against each mini-batch's mean gradient. With `batch_size=1` it is per-sample back-propagation."""
+
+    learning_rate: float = 0.01
+    momentum: float = 0.0
+    nesterov: bool = False
+    schedule: Schedule = "constant"
+
+    def __post_init__(self) -> None:
+        _check_fields(self)
+        if self.nesterov and not self.momentum:
+            raise ValueError("SGD's nesterov=True needs a momentum above 0")
+
+
+@dataclass(frozen=True)
+class Adam:
+    """Kingma and Ba's Adam, with decoupled weight decay."""
+
+    learning_rate: float = 0.001
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+    schedule: Schedule = "constant"
+
+    __post_init__ = _check_fields
+
+
+@dataclass(frozen=True)
+class SteepestDescent:
+    """W ← W − η∇E, where E is summed over all rows. If `adaptive`, a step that raises E is undone and η adapts."""
+
+    learning_rate: float = 0.01
+    momentum: float = 0.0
+    adaptive: bool = False
+
+    __post_init__ = _check_fields
+
+
+@dataclass(frozen=True)
+class RProp:
+    """iRprop−: each weight has its own step size, and only the gradient's sign is used."""
+
+    initial_step: float = 0.01
+    max_step: float = 1.0
+
+    __post_init__ = _check_fields
+
+
+@dataclass(frozen=True)
+class LBFGS:
+    """SciPy's limited-memory BFGS, remembering `memory` steps."""
+
+    memory: int = 20
+
+    __post_init__ = _check_fields
+
+
+@dataclass(frozen=True)
+class LevenbergMarquardt:
+    """Damped Gauss–Newton steps on squared error. The Bayesian form also chooses its own weight decay."""
+
+    bayesian: bool = False
+
+    __post_init__ = _check_fields
+
+
+MiniBatchOptimizer = SGD | Adam
+Optimizer = SGD | Adam | SteepestDescent | RProp | LBFGS | LevenbergMarquardt
+NAMED: dict[str, Optimizer] = {
+    "sgd": SGD(),
+    "adam": Adam(),
+    "steepest_descent": SteepestDescent(),
+    "rprop": RProp(),
+    "lbfgs": LBFGS(),
+    "lm": LevenbergMarquardt(),
+    "bayesian_lm": LevenbergMarquardt(bayesian=True),
+}
+
+
+def schedule_factors(schedule: Schedule, done: Array) -> Array:
+    """The factors on the learning rate at these fractions of the run."""
+    if isinstance(schedule, str):
+        return SCHEDULES[schedule](done)
+    values = [schedule(fraction) for fraction in done.tolist()]
+    try:
+        factors = np.array(values, dtype=np.float64).reshape(done.shape)
+    except (TypeError, ValueError):
+        factors = np.array(np.nan)
+    if not np.all((factors >= 0) & (factors < np.inf)):
+        raise ValueError("the optimizer's schedule must return a finite number of at least 0")
+    return factors

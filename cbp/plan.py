@@ -1,0 +1,37 @@
+"""A fit's settings, once every "auto" has become a value."""
+
+from dataclasses import dataclass
+
+from cbp.architecture import Architecture
+from cbp.losses import Loss
+from cbp.optimizers import Optimizer
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each field is the argument of `cbp.train` of that name."""
+
+    task: str
+    hidden: tuple[int, ...]
+    activation: str | tuple[str, ...]
+    output_activation: str
+    bias: bool
+    loss: Loss
+    weight_decay: float
+    dropout: float
+    optimizer: Optimizer
+    epochs: int
+    batch_size: int | str
+    shuffle: bool
+    restarts: int
+    ensemble: int
+    scale: str | bool
+    dtype: str
+    seed: int
+
+    def architecture(self, inputs: int, outputs: int) -> Architecture:
+        names = (self.activation,) * len(self.hidden) if isinstance(self.activation, str) else self.activation
+        return Architecture((inputs, *self.hidden, outputs), names, self.output_activation, self.bias, self.dtype)
+
+    def batch_rows(self, rows: int) -> int:
+        return rows if isinstance(self.batch_size, str) else min(rows, self.batch_size)

@@ -1,0 +1,181 @@
+"""Rows with their targets and weights: what training may ask of them, and the answers on one machine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from cbp import activations
+from cbp.checks import Array
+from cbp.data import flaws, summary
+from cbp.data.encoding import Encoding
+from cbp.data.matrix import Matrix, is_sparse
+from cbp.data.schema import Schema
+from cbp.data.summary import Summary
+from cbp.data.targets import Target, complete, read_y
+from cbp.data.weights import read_sample_weight
+from cbp.objective import LocalObjective, Objective, Setup
+from cbp.optimizers import MiniBatchOptimizer
+from cbp.solvers.base import Solver
+from cbp.solvers.minibatch import MiniBatchSolver
+
+
+class Rows(Protocol):
+    """No answer holds a row, so the rows may be on other machines."""
+
+    @property
+    def count(self) -> int: ...
+
+    @property
+    def density(self) -> float | None:
+        """The share of non-zeros, or None if the rows are dense."""
+
+    def split(self, fraction: float, seed: int) -> tuple[Self, Self]:
+        """The rest, and that share held out, class by class. Each part's weights have a mean of 1."""
+
+    def is_within(self, limit: float) -> bool:
+        """Whether X has no gap, and no value larger than this."""
+
+    def summary(self, of_targets: bool = False) -> Summary: ...
+
+    def quantiles(self, of_targets: bool = False) -> Array: ...
+
+    def require_usable(self, inputs: Encoding, dtype: str, names: Sequence[Any] | None) -> None:
+        """Raise an error that names the first value of X that the network cannot take."""
+
+    def objective(self, setup: Setup) -> Objective: ...
+
+    def minibatch_solver(
+        self, objective: Any, parameters: Array, optimizer: MiniBatchOptimizer, **settings: Any
+    ) -> Solver:
+        """`objective` is this object's own, and `settings` are those of `MiniBatchSolver`."""
+
+
+@dataclass(frozen=True, eq=False)
+class LocalRows:
+    """The example at position p is row `index[p]` of X, with `targets[p]` and `weights[p]`. X is never copied."""
+
+    X: Matrix
+    targets: Array  # class numbers, or a matrix
+    index: Array | None = None
+    weights: Array | None = None
+    name: str = "X"
+
+    @property
+    def count(self) -> int:
+        return len(self.targets)
+
+    @property
+    def density(self) -> float | None:
+        return self.X.nnz / self.X.shape[0] / self.X.shape[1] if is_sparse(self.X) else None
+
+    def take(self, positions: Array) -> Self:
+        index = positions if self.index is None else self.index[positions]
+        weights = None if self.weights is None else self.weights[positions]
+        return replace(self, targets=self.targets[positions], index=index, weights=weights)
+
+    def weighted_by_class(self, class_weights: Array | None) -> Self:
+        """Rows whose weight becomes 0 are left out."""
+        if class_weights is None:
+            return self
+        weights = class_weights[self.targets] * (1 if self.weights is None else self.weights)
+        if not weights.any():
+            raise ValueError("class_weight gives every row a weight of 0")
+        rows = replace(self, weights=weights)
+        return rows if weights.all() else rows.take(np.flatnonzero(weights))
+
+    @property
+    def mean_weight(self) -> float:
+        return 1.0 if self.weights is None else float(self.weights.max() * (self.weights / self.weights.max()).mean())
+
+    def weights_divided_by(self, mean: float) -> Self:
+        if self.weights is None and mean == 1:
+            return self
+        return replace(self, weights=(np.ones(self.count) if self.weights is None else self.weights) / mean)
+
+    def split(self, fraction: float, seed: int) -> tuple[Self, Self]:
+        held = held_out(self.targets, fraction, seed)
+        if not held.any():
+            raise ValueError(f"validation={fraction} cannot hold out any of these {self.count} rows")
+        rest, part = self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
+        return rest.weights_divided_by(rest.mean_weight), part.weights_divided_by(part.mean_weight)
+
+    def is_within(self, limit: float) -> bool:
+        return flaws.is_within(self.X, self.index, limit)
+
+    def summary(self, of_targets: bool = False) -> Summary:
+        if of_targets:
+            return summary.summarise(self.targets, None, self.weights)
+        return summary.summarise(self.X, self.index, self.weights)
+
+    def quantiles(self, of_targets: bool = False) -> Array:
+        return summary.quantiles(self.targets, None) if of_targets else summary.quantiles(self.X, self.index)
+
+    def require_usable(self, inputs: Encoding, dtype: str, names: Sequence[Any] | None) -> None:
+        flaws.require_usable(self.X, self.index, inputs, dtype, self.name, names)
+
+    def objective(self, setup: Setup) -> LocalObjective:
+        return LocalObjective(setup, self.X, self.targets, self.index, self.weights)
+
+    def minibatch_solver(
+        self, objective: LocalObjective, parameters: Array, optimizer: MiniBatchOptimizer, **settings: Any
+    ) -> MiniBatchSolver:
+        return MiniBatchSolver(objective, parameters, optimizer, **settings)
+
+
+def held_out(targets: Array, fraction: float, seed: int) -> Array:
+    """True for a random share of the rows, taken evenly from each class. Every class keeps a row for training."""
+    rows = len(targets)
+    order = np.random.default_rng([seed, 1 << 32]).permutation(rows)
+    spare = np.arange(rows) > 0
+    if targets.ndim == 1:
+        order = order[np.argsort(targets[order], kind="stable")]
+        spare[1:] = targets[order[1:]] == targets[order[:-1]]
+    candidates = order[spare]
+    count = min(len(candidates), max(1, round(fraction * rows)))
+    held = np.zeros(rows, bool)
+    held[candidates[((np.arange(count) + 0.5) * len(candidates) / max(count, 1)).astype(np.intp)]] = True
+    return held
+
+
+def read_labelled(y: Any, sample_weight: Any, name: str = "y") -> tuple[Array, bool, Array | None, Array | None, int]:
+    """The rows of y that have weight, whether it is categorical, their index and weights, and the count of all."""
+    y, categorical = read_y(y, name)
+    if not len(y):
+        raise ValueError(f"{name} has no rows")
+    index = weights = None
+    if sample_weight is not None:
+        weights = read_sample_weight(sample_weight, len(y))
+        if not weights.any():
+            raise ValueError("sample_weight is zero for every row")
+        if not weights.all():
+            index = np.flatnonzero(weights)
+            weights = weights[index]
+    return complete(y, index, name), categorical, index, weights, len(y)
+
+
+def require_same_rows(X: Matrix, rows: int, prefix: str = "") -> None:
+    if X.shape[0] != rows:
+        raise ValueError(f"{prefix}X has {X.shape[0]} rows, but {prefix}y has {rows}")
+
+
+def read_rows(schema: Schema, target: Target, X: Any, y: Any, sample_weight: Any = None, prefix: str = "") -> LocalRows:
+    """More rows, for a schema and target that are already settled."""
+    y, _, index, weights, count = read_labelled(y, sample_weight, f"{prefix}y")
+    X = schema.read(X, f"{prefix}X")
+    require_same_rows(X, count, prefix)
+    return LocalRows(X, target.encode(y, f"{prefix}y"), index, weights, f"{prefix}X")
+
+
+def require_reachable(targets: Summary, setup: Setup) -> None:
+    """For regression."""
+    activation, dtype = setup.architecture.output_activation, setup.architecture.dtype
+    (lowest, highest), low, high = activations.reach(activation), targets.low.min(), targets.high.max()
+    if low < lowest - 1e-6 * (activation != "exp") or high > highest + 1e-6:
+        culprit = "loss='poisson'" if setup.loss == "poisson" else f"output_activation={activation!r}"
+        raise ValueError(
+            f"y runs from {low:g} to {high:g}, but with {culprit} the outputs reach only {lowest:g} to {highest:g}; "
+            "rescale y, or use an identity output"
+        )
+    flaws.require_usable(np.array([targets.low, targets.high]), None, setup.targets, dtype, "the range of y")

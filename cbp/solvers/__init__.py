@@ -1,0 +1,1 @@
+"""One class for each way of stepping, all behind `base.Solver`."""

@@ -1,0 +1,105 @@
+"""SGD and Adam. The steps run in src_pyx/epoch.pyx; this hands them their rates, a slice of an epoch at a time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cbp.checks import Array
+from cbp.objective import LocalObjective
+from cbp.optimizers import Adam, MiniBatchOptimizer, schedule_factors
+from cbp.solvers.base import Solver, State
+
+SLICE_WORK = 2e8  # vector multiply-adds: some tens of milliseconds
+SLICE_STEPS = 1 << 16
+# Data larger than a window is shuffled a window at a time, each made of long runs of neighbouring rows.
+WINDOW_BYTES = 1 << 27
+RUN_BYTES = 1 << 17
+ARRAYS = ("weights", "first_moment", "second_moment")
+
+
+def _rule(optimizer: MiniBatchOptimizer, weight_decay: float) -> dict[str, Any]:
+    if isinstance(optimizer, Adam):
+        betas = {"beta1": optimizer.beta1, "beta2": optimizer.beta2}
+        return {"method": "adam", **betas, "epsilon": optimizer.epsilon, "decay": weight_decay}
+    method = "nesterov" if optimizer.nesterov else "momentum" if optimizer.momentum else "plain"
+    return {"method": method, "beta1": optimizer.momentum, "penalty": weight_decay}
+
+
+class MiniBatchSolver(Solver):
+    def __init__(
+        self,
+        objective: LocalObjective,
+        parameters: Array,
+        optimizer: MiniBatchOptimizer,
+        *,
+        batch_size: int,
+        epochs: int,
+        threads: int,
+        shuffle: bool = True,
+        weight_decay: float = 0,
+        dropout: float = 0,
+        seed: int = 0,
+        **rule: Any,
+    ) -> None:
+        """`rule` overrides settings of the kernels' Trainer."""
+        self.objective, self.optimizer, self.shuffle = objective, optimizer, shuffle
+        self.batch_size = min(batch_size, objective.rows)
+        self.epoch_steps = -(-objective.rows // self.batch_size)
+        self.epochs, self.epoch, self.begun = epochs, 0, False
+        if objective.rows * objective.row_bytes > 2 * WINDOW_BYTES:
+            run = max(1, RUN_BYTES // objective.row_bytes)
+            rule = {"run": run, "window": run * (WINDOW_BYTES // RUN_BYTES), **rule}
+        rule = {**_rule(optimizer, weight_decay), "dropout": dropout, "seed": seed, **rule}
+        self.trainer = objective.engine.Trainer(objective.examples, self.batch_size, threads, **rule)
+        self.trainer.write(0, objective.setup.architecture.cast(parameters))
+        self.slice_steps = max(1, min(SLICE_STEPS, int(SLICE_WORK / (self.trainer.step_work + 1000))))
+
+    def begin_epoch(self) -> None:
+        self.trainer.begin(self.epoch, self.shuffle)
+
+    def rates(self, first: int, count: int) -> Array:
+        """For these steps of the epoch."""
+        if self.optimizer.schedule == "constant":
+            return np.full(count, self.optimizer.learning_rate)
+        steps = np.arange(first, first + count) + float(self.epoch * self.epoch_steps)
+        done = steps / float(self.epochs * self.epoch_steps)
+        return self.optimizer.learning_rate * schedule_factors(self.optimizer.schedule, done)
+
+    def advance(self, threads: int) -> float | None:
+        if not self.begun:
+            self.begin_epoch()
+            self.begun = True
+        first = self.trainer.place[0] // self.batch_size
+        slices = -(-(self.epoch_steps - first) // self.slice_steps)
+        self.trainer.advance(self.rates(first, -(-(self.epoch_steps - first) // slices)), threads)
+        turn, _, loss = self.trainer.place
+        if turn < self.objective.rows and math.isfinite(loss):
+            return None
+        self.epoch, self.begun = self.epoch + 1, False
+        return loss / self.objective.total_weight
+
+    def parameters(self) -> Array:
+        return self.trainer.read(0)
+
+    def memory(self) -> State:
+        """What the optimizer carries from one pass to the next, whatever the rows."""
+        moments = {ARRAYS[i]: self.trainer.read(i) for i in range(1, self.trainer.array_count)}
+        return {"epoch": self.epoch, "steps": self.trainer.place[1], **moments}
+
+    def recall(self, memory: State) -> None:
+        self.epoch, self.begun = memory["epoch"], False
+        self.trainer.place = 0, memory["steps"], 0
+        for i in range(1, self.trainer.array_count):
+            self.trainer.write(i, memory[ARRAYS[i]])
+
+    def state(self) -> State:
+        turn, _, loss = self.trainer.place if self.begun else (0, 0, 0.0)
+        return {**self.memory(), "weights": self.parameters(), "turn": turn, "loss": loss}
+
+    def restore(self, state: State) -> None:
+        self.recall(state)
+        self.trainer.write(0, state["weights"])
+        if state["turn"]:
+            self.begin_epoch()
+            self.begun, self.trainer.place = True, (state["turn"], state["steps"], state["loss"])

@@ -1,0 +1,1 @@
+"""`cbp.train`: options -> problem -> plan -> run -> model."""

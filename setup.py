@@ -1,0 +1,86 @@
+"""Builds src_pyx/engine.pyx once for each instruction set and precision."""
+
+import os
+import platform
+import sysconfig
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+GENERATED = Path("build", "cython")
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+    "binding": False,
+}
+# Inlining is forced so that constant tile sizes reach their loops; contraction is off so that only vfma fuses.
+FLAGS = {
+    "unix": [
+        "-O3",
+        "-g0",
+        "-fno-math-errno",
+        "-fno-trapping-math",
+        "-ffp-contract=off",
+        "-fvisibility=hidden",
+        "-DCYTHON_INLINE=inline __attribute__((always_inline))",
+    ],
+    "msvc": ["/O2", "/fp:precise", "/DCYTHON_INLINE=__forceinline"],
+}
+ISA_FLAGS = {
+    "unix": {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mfma"]},
+    "msvc": {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]},
+}
+
+
+def instruction_sets() -> list[str]:
+    target = f"{sysconfig.get_platform()} {os.environ.get('ARCHFLAGS', '')}".lower()
+    if "universal2" in target:
+        target = os.environ.get("ARCHFLAGS", platform.machine())
+    if "x86_64" in target or "amd64" in target:
+        return ["baseline", "avx2", "avx512"]
+    return ["baseline", "neon"] if "aarch64" in target or "arm64" in target else ["baseline"]
+
+
+def translate(name: str) -> Extension:
+    source = Extension(f"cbp.kernels.{name}", [f"src_pyx/{name}.pyx"])
+    return cythonize([source], build_dir=str(GENERATED), compiler_directives=DIRECTIVES, quiet=True)[0]
+
+
+def variant(engine: Extension, isa: str, dtype: str) -> Extension:
+    """A module of its own around the translated engine."""
+    name = f"{isa}_{dtype}"
+    translated = Path(engine.sources[0])
+    wrapper = translated.with_name(f"{name}.c")
+    text = (
+        f"#define CBP_{isa.upper()}\n#define CBP_DOUBLE {int(dtype == 'float64')}\n"
+        f'#define PyInit_engine PyInit_{name}\n#include "{translated.name}"\n'
+    )
+    if not wrapper.exists() or wrapper.read_text() != text:
+        wrapper.write_text(text)
+    headers = [path.as_posix() for path in Path("src_pyx/simd").glob("*.h")]
+    return Extension(f"cbp.kernels.{name}", [wrapper.as_posix()], depends=[translated.as_posix(), *headers])
+
+
+class BuildKernels(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
+    def build_extension(self, ext: Extension) -> None:
+        compiler = "msvc" if self.compiler.compiler_type == "msvc" else "unix"
+        isa = ext.name.rpartition(".")[2].partition("_")[0]
+        ext.extra_compile_args = FLAGS[compiler] + ISA_FLAGS[compiler].get(isa, [])
+        ext.include_dirs += ["src_pyx", numpy.get_include()]
+        ext.define_macros += [("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")]
+        super().build_extension(ext)
+
+
+engine = translate("engine")
+variants = [variant(engine, isa, dtype) for isa in instruction_sets() for dtype in ("float32", "float64")]
+setup(ext_modules=[translate("cbp_cpu"), *variants], cmdclass={"build_ext": BuildKernels})

@@ -1,0 +1,108 @@
+# A batch's gradient, in rounds of two phases: blocks of samples go forward and back, then pieces of weights add them up.
+
+cdef enum:
+    ROUND_ROWS = 512  # a larger batch takes several rounds, so its scratch stays small
+
+cdef struct Batch:
+    Layout layout
+    Lesson lesson
+    Dropout dropout
+    Block* blocks  # for each thread
+    real** tiles  # for each thread
+    Piece* pieces
+    Py_ssize_t piece_count, capacity
+    double* losses  # for each strip of the round
+    double work  # of one row, forward and back
+    char[2 * LINE] apart  # what follows changes with every round
+    Order order  # positions is NULL for the examples' own order
+    Py_ssize_t turn, block_count
+    Signals signals
+    Sink sink
+
+
+cdef Batch* new_batch(Arena arena, Examples examples, Py_ssize_t size, int threads) except NULL:
+    cdef Batch* batch = <Batch*>arena.zeros(1, sizeof(Batch))
+    cdef Layout* layout = &batch.layout
+    cdef Py_ssize_t h, panels = 0, tile = TILE_ROWS * PANEL
+    batch.layout, batch.lesson = examples.lay_out(arena, LEARN, False), examples.lesson
+    batch.capacity = round_up(groups(size, groups(size, ROUND_ROWS)), PANEL)
+    batch.work = 3 * layout.work
+    batch.blocks = new_blocks(arena, layout, threads, False)
+    if layout.sparse:
+        tile = round_up(layout.layers.fan_out, PANEL) * SPARSE_PIECE_ROWS
+    batch.tiles = <real**>arena.zeros(threads, sizeof(real*))
+    for h in range(threads):
+        batch.tiles[h] = arena.reals(tile + 2 * LINE)
+    batch.piece_count = cut_pieces(layout, NULL)
+    batch.pieces = <Piece*>arena.zeros(batch.piece_count, sizeof(Piece))
+    cut_pieces(layout, batch.pieces)
+    batch.losses = <double*>arena.zeros(batch.capacity // PANEL, sizeof(double))
+    for h in range(layout.depth):
+        panels += groups(layout.layers[h].fan_out, PANEL)
+    batch.signals.delta_stride = (batch.capacity + 1) * PANEL
+    batch.signals.y = arena.reals(batch.capacity // PANEL * layout.y_stride + panels * batch.signals.delta_stride)
+    batch.signals.deltas = batch.signals.y + batch.capacity // PANEL * layout.y_stride
+    batch.signals.rows = <Py_ssize_t*>arena.zeros(batch.capacity, sizeof(Py_ssize_t))
+    return batch
+
+
+cdef void propagate_block(void* job, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Batch* batch = <Batch*>job
+    cdef const Layout* layout = &batch.layout
+    cdef const real* weights = batch.sink.memory.weights
+    cdef Block block = batch.blocks[thread]
+    cdef Py_ssize_t strips = groups(batch.signals.count, PANEL), strip = strips * task // batch.block_count
+    cdef Py_ssize_t s, ahead, first = strip * PANEL, turn = batch.turn + first
+    block.y = batch.signals.y + strip * layout.y_stride
+    block.count = min(batch.signals.count, strips * (task + 1) // batch.block_count * PANEL) - first
+
+    present(
+        layout, &batch.lesson, weights, batch.order.positions, turn, &block, batch.signals.rows + first, &batch.dropout
+    )
+    if batch.order.positions != NULL:  # this thread will likely take the same block of the next round
+        ahead = turn + batch.signals.count
+        for s in range(ahead, min(ahead + block.count, batch.order.drawn)):
+            prefetch_example(&batch.lesson, batch.order.positions[s])
+    judge_block(layout, &batch.lesson.loss, &block, batch.losses + strip)
+    backward(layout, weights, &block)
+    leave_deltas(layout, &block, &batch.signals, first)
+
+
+cdef void sum_piece(void* job, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Batch* batch = <Batch*>job
+    cdef const Piece* piece = batch.pieces + task
+    cdef double squares
+    if task == batch.piece_count:  # shuffling ahead is one more task, so that no thread waits for it
+        draw(&batch.order, batch.turn + 3 * batch.capacity)
+        return
+    if batch.layout.sparse and piece.layer == batch.layout.layers:
+        squares = sparse_gradient(&batch.lesson.inputs.source, piece, &batch.signals, &batch.sink, batch.tiles[thread])
+    else:
+        squares = dense_gradient(&batch.layout, piece, &batch.signals, &batch.sink, batch.tiles[thread])
+    if batch.sink.squares != NULL:
+        batch.sink.squares[task] = squares
+
+
+cdef inline double step_work(const Batch* batch, Py_ssize_t rows) noexcept nogil:
+    return rows * batch.work + 20.0 * batch.layout.packed / LANES
+
+
+cdef int run_batch(Batch* batch, Team* team, Py_ssize_t turn, Py_ssize_t size, bint updates, double* loss) except -1 nogil:
+    """Store the total loss of `size` examples from `turn` on, and update the weights or fill the totals."""
+    cdef Py_ssize_t strips, strip, end = turn + size
+    batch.turn, loss[0] = turn, 0
+    draw(&batch.order, turn + batch.capacity)
+    while batch.turn < end:
+        if batch.turn > turn:  # never after the update, so that an interrupted step is simply not taken
+            breathe(team, step_work(batch, batch.capacity))
+        batch.signals.count = min(batch.capacity, end - batch.turn)
+        batch.sink.opens = batch.turn == turn
+        batch.sink.closes = updates and batch.turn + batch.signals.count == end
+        strips = groups(batch.signals.count, PANEL)
+        batch.block_count = min(strips, round_up(groups(strips, batch.layout.block_strips), team.size))
+        run_phase(team, propagate_block, batch, batch.block_count)
+        run_phase(team, sum_piece, batch, batch.piece_count + 1)
+        for strip in range(strips):
+            loss[0] += batch.losses[strip]
+        batch.turn += batch.signals.count
+    return 0

@@ -1,0 +1,51 @@
+# The backward pass:  δʰⱼ = f′(netʰⱼ) Σₖ wʰ⁺¹ⱼₖ δʰ⁺¹ₖ.  It reads packed weights.
+
+
+cdef void pass_down(
+    const Layout* layout, const Layer* layer, const real* weights, const Block* block, Py_ssize_t delta,
+    Py_ssize_t slope,
+) noexcept nogil:
+    """From `layer`'s δ to that of its inputs, which lies at `delta`."""
+    cdef Py_ssize_t strip, count, first = 0
+    cdef Py_ssize_t slab = max(1, SLAB_BYTES // (TILE_ROWS * layer.fan_out * <Py_ssize_t>sizeof(real))) * TILE_ROWS
+    while first < layer.fan_in:
+        count = layer.fan_in - first
+        if count >= slab + TILE_ROWS:
+            count = slab
+        for strip in range(groups(block.count, PANEL)):
+            product(
+                own_at(layout, block, strip, delta + first * PANEL), count, live_samples(block, strip),
+                weights + layer.at + first * PANEL, layer.panel_stride, own_at(layout, block, strip, layer.delta),
+                layer.fan_out, NULL if slope < 0 else own_at(layout, block, strip, slope + first * PANEL),
+            )
+        first += count
+
+
+cdef inline void backward(const Layout* layout, const real* weights, const Block* block) noexcept nogil:
+    """From the output layer's δ, however it was seeded, to every hidden layer's."""
+    cdef Py_ssize_t h
+    for h in range(layout.depth - 1, 0, -1):
+        pass_down(layout, layout.layers + h, weights, block, layout.layers[h - 1].delta, layout.layers[h - 1].slope)
+
+
+cdef inline void pass_down_row(const Layer* layer, const real* weights, const real* above, real* below) noexcept nogil:
+    """The same for a single row. `below` holds the slopes, and gets δ with zeros in its spare lanes."""
+    cdef vec[LANES] sums
+    cdef vec delta
+    cdef const real* square
+    cdef Py_ssize_t group, v, i
+    for group in range(groups(layer.fan_in, LANES)):
+        for i in range(LANES):
+            sums[i] = splat(0)
+        for v in range(groups(layer.fan_out, LANES)):
+            delta = load(above + v * LANES)
+            square = weights + layer.at + v // VECTORS * layer.panel_stride + (group * PANEL + v % VECTORS) * LANES
+            for i in range(LANES):
+                sums[i] = fma(load(square + i * PANEL), delta, sums[i])
+        transpose(sums)
+        for i in range(LANES // 2):
+            sums[i] = add(sums[i], sums[i + LANES // 2])
+        for i in range(1, LANES // 2):
+            sums[0] = add(sums[0], sums[i])
+        store(below + group * LANES, mul(sums[0], load(below + group * LANES)))
+    store(below + layer.fan_in, splat(0))

@@ -1,0 +1,210 @@
+# Mini-batch training: rows -> batches -> steps, with no Python in between.
+
+from libc.math cimport isfinite
+
+
+cdef struct Epoch:
+    Batch* batch
+    Rule rule
+    Py_ssize_t batch_size
+    Layout row_layout  # for per-sample steps
+    Block* row  # NULL unless steps are per sample
+    const double* rates  # one for each step of this call
+    Py_ssize_t rate_count
+    Py_ssize_t turn  # examples met in this epoch
+    int64_t steps  # taken in all epochs
+    double loss, squares  # sums over the examples met
+
+
+cdef inline double step_on_row(Epoch* epoch, const Step* step) noexcept nogil:
+    """The textbook's per-sample step. Returns the sample's loss."""
+    cdef Batch* batch = epoch.batch
+    cdef const Layout* layout = &epoch.row_layout
+    cdef const Block* block = epoch.row
+    cdef const Memory* memory = &batch.sink.memory
+    cdef const Layer* layer
+    cdef const real* delta = block.own + layout.along_lanes
+    cdef Py_ssize_t h, panel, position
+    cdef double loss
+
+    if batch.order.drawn < min(epoch.turn + 8, batch.order.count):
+        draw(&batch.order, epoch.turn + 256)
+    if epoch.turn + 4 < batch.order.count:
+        prefetch_example(&batch.lesson, batch.order.positions[epoch.turn + 4])
+    position = batch.order.positions[epoch.turn]
+    gather_row(layout, &batch.lesson.inputs, row_at(&batch.lesson, position), block)
+    forward_row(layout, memory.weights, block, &batch.dropout, epoch.turn)
+    loss = judge_row(layout, &batch.lesson, position, block)
+    for h in range(layout.depth - 1, -1, -1):
+        layer = layout.layers + h
+        if h:  # δ goes down through the weights as they were before this step
+            pass_down_row(layer, memory.weights, delta, block.own + layout.layers[h - 1].delta)
+        for panel in range(groups(layer.fan_out, PANEL)):
+            update(step, memory, layer, panel, 0, layer.rows, delta + panel * PANEL, block.y + layer.below)
+        if h:
+            delta = block.own + layout.layers[h - 1].delta
+    return loss
+
+
+cdef double batch_weight(Epoch* epoch, Py_ssize_t size) noexcept nogil:
+    cdef Batch* batch = epoch.batch
+    cdef double total = 0
+    cdef Py_ssize_t turn
+    draw(&batch.order, epoch.turn + size)
+    for turn in range(epoch.turn, epoch.turn + size):
+        total += batch.lesson.weights[batch.order.positions[turn]]
+    return total
+
+
+cdef int take_steps(void* job, Team* team) except -1 nogil:
+    cdef Epoch* epoch = <Epoch*>job
+    cdef Batch* batch = epoch.batch
+    cdef Py_ssize_t k, piece, size
+    cdef double divisor, loss, squares
+    for k in range(epoch.rate_count):
+        size = min(epoch.batch_size, batch.lesson.count - epoch.turn)
+        if size == 0 or not isfinite(epoch.loss):
+            break
+        divisor = batch_weight(epoch, size) if epoch.rule.by_weight and batch.lesson.weights != NULL else size
+        if divisor > 0:
+            plan_step(&batch.sink.step, &epoch.rule, epoch.rates[k], divisor, epoch.steps + 1)
+            squares = 0
+            if epoch.row != NULL:
+                if batch.sink.squares != NULL:
+                    squares = squared_weights(&batch.layout, batch.sink.memory.weights)
+                loss = step_on_row(epoch, &batch.sink.step)
+            else:
+                run_batch(batch, team, epoch.turn, size, True, &loss)
+                for piece in range(batch.piece_count if batch.sink.squares != NULL else 0):
+                    squares += batch.sink.squares[piece]
+            epoch.steps += 1
+            epoch.loss += loss * (size / divisor)
+            epoch.squares += squares * (size / divisor)
+        epoch.turn += size
+    return 0
+
+
+cdef double squared_weights(const Layout* layout, const real* weights) noexcept nogil:
+    cdef const Layer* layer
+    cdef double total = 0
+    cdef Py_ssize_t h, panel
+    for h in range(layout.depth):
+        layer = layout.layers + h
+        for panel in range(groups(layer.fan_out, PANEL)):
+            total += sum_of_squares(weights + layer.at + panel * layer.panel_stride, layer.fan_in)
+    return total
+
+
+cdef class Trainer:
+    """Weights and optimizer state, packed, and a place in an epoch."""
+
+    cdef Arena arena
+    cdef Examples examples
+    cdef Epoch epoch
+    cdef real* arrays[3]
+    cdef uint64_t seed
+    cdef int threads
+    cdef bint busy
+    cdef readonly int array_count  # the weights, and the optimizer's moments
+    cdef readonly double step_work
+
+    def __cinit__(
+        self, Examples examples not None, Py_ssize_t batch_size, int threads, method, *, double beta1=0, double beta2=0,
+        double epsilon=0, double penalty=0, double decay=0, double dropout=0, uint64_t seed=0, Py_ssize_t run=0,
+        Py_ssize_t window=0, bint by_weight=False, bint raw_epsilon=False,
+    ):
+        cdef Epoch* epoch = &self.epoch
+        cdef Py_ssize_t i, count = examples.lesson.count
+        if batch_size < 1 or not 1 <= threads <= 4096 or not 0 <= dropout < 1:
+            raise ValueError("batch_size, threads or dropout is out of range")
+        self.arena, self.examples, self.threads, self.seed = Arena(), examples, threads, seed
+        epoch.batch_size = min(batch_size, count)
+        epoch.rule = Rule(
+            <Method><int>METHODS.index(method), beta1, beta2, epsilon, penalty, decay, by_weight, raw_epsilon
+        )
+        cdef Batch* batch = new_batch(self.arena, examples, epoch.batch_size, threads)
+        epoch.batch, epoch.turn = batch, count
+        self.step_work = step_work(batch, epoch.batch_size)
+        batch.dropout.threshold, batch.dropout.gain = <uint32_t>(dropout * 2.0 ** 32), <real>(1 / (1 - dropout))
+        batch.order.count = count
+        batch.order.run, batch.order.window = run if 0 < run < count else count, window if 0 < window < count else count
+        batch.order.positions = <Py_ssize_t*>self.arena.zeros(count, sizeof(Py_ssize_t))
+        batch.order.runs = <Py_ssize_t*>self.arena.zeros(groups(count, batch.order.run), sizeof(Py_ssize_t))
+
+        self.array_count = 1 if epoch.rule.method == PLAIN else 3 if epoch.rule.method == ADAM else 2
+        for i in range(self.array_count):
+            self.arrays[i] = self.arena.reals(batch.layout.packed)
+        batch.sink.memory = Memory(self.arrays[0], self.arrays[1], self.arrays[2])
+        if epoch.batch_size > batch.capacity:
+            batch.sink.totals = <double*>self.arena.zeros(batch.layout.packed, sizeof(double))
+        if by_weight and penalty:
+            batch.sink.squares = <double*>self.arena.zeros(batch.piece_count, sizeof(double))
+        if epoch.batch_size == 1 and not examples.sparse:
+            epoch.row_layout = examples.lay_out(self.arena, LEARN, True)
+            epoch.row = new_blocks(self.arena, &epoch.row_layout, 1, True)
+
+    cdef int require_idle(self) except -1:
+        if self.busy:
+            raise RuntimeError("this trainer is in use")
+        return 0
+
+    cdef int transfer(self, int which, compact, bint packing) except -1:
+        cdef const Layout* layout = &self.epoch.batch.layout
+        if not 0 <= which < self.array_count:
+            raise IndexError(which)
+        cdef real* data = <real*>data_of(compact, REAL, layout.parameters)
+        return transfer_weights(layout, data, self.arrays[which], packing, self.threads)
+
+    def write(self, int which, values):
+        """Set the weights (0) or a moment (1, 2) from a compact array."""
+        self.transfer(which, values, True)
+
+    def read(self, int which):
+        values = new_array((self.epoch.batch.layout.parameters,), REAL, False)
+        self.transfer(which, values, False)
+        return values
+
+    def begin(self, uint64_t number, bint shuffle, order=None):
+        """Start this epoch, in the examples' own order, a shuffled one or the one given."""
+        cdef Batch* batch = self.epoch.batch
+        cdef Py_ssize_t count = batch.order.count
+        cdef Arena checked = Arena()
+        self.require_idle()
+        deal(&batch.order, random_bits(self.seed, 2 * number), shuffle and order is None)
+        if order is not None:
+            memcpy(batch.order.positions, checked.indices(order, count, count), count * sizeof(Py_ssize_t))
+        batch.dropout.key = random_bits(self.seed, 2 * number + 1)
+        self.epoch.turn, self.epoch.loss, self.epoch.squares = 0, 0, 0
+
+    @property
+    def place(self):
+        """Examples met in this epoch, steps taken in all, and the sum of the losses met."""
+        return self.epoch.turn, self.epoch.steps, self.epoch.loss
+
+    @place.setter
+    def place(self, place):
+        turn, steps, loss = place
+        self.require_idle()
+        if not 0 <= turn <= self.epoch.batch.order.count or not 0 <= steps < 1 << 62:
+            raise ValueError("this place is not in an epoch")
+        self.epoch.turn, self.epoch.steps, self.epoch.loss = turn, steps, loss
+
+    @property
+    def squares(self):
+        """With `by_weight` and a penalty: the sum over this epoch's batches of rows ‖W‖² / weight."""
+        return self.epoch.squares
+
+    def advance(self, rates, int threads):
+        """Take a step at each rate, until the epoch ends or its loss is no longer finite."""
+        cdef Epoch* epoch = &self.epoch
+        cdef Py_ssize_t count = len(rates)
+        cdef double round_work = step_work(epoch.batch, min(epoch.batch_size, epoch.batch.capacity))
+        threads = 1 if epoch.row != NULL else min(threads, self.threads)
+        threads = helpful_threads(threads, round_work / 2, count * self.step_work)
+        self.require_idle()
+        epoch.rates, epoch.rate_count = <const double*>data_of(rates, cnp.NPY_FLOAT64, count), count
+        self.busy = True
+        try:
+            run_team(take_steps, epoch, threads)
+        finally:
+            self.busy = False

@@ -1,0 +1,183 @@
+# The gradient:  -∂E/∂wʰᵢⱼ = Σ over samples of δʰⱼ yʰ⁻¹ᵢ.
+#
+# The weights are cut into pieces, and one thread adds up all samples for a piece, in order. No sum is ever split,
+# so the result does not depend on the number of threads. A finished tile goes into the update rule or a float64 total.
+
+cdef enum:
+    PIECE_ROWS = 24 * TILE_ROWS
+    SPARSE_PIECE_ROWS = 256
+    PIECES = 64  # about so many, where the network is large enough
+    SMALLEST_PIECE = 1024  # weights
+
+cdef struct Piece:
+    const Layer* layer
+    Py_ssize_t first_row, end_row, first_panel, end_panel
+    Py_ssize_t deltas  # the layer's first panel in Signals.deltas
+
+cdef struct Signals:
+    # What the samples of one round leave for the gradient.
+    real* y  # strips
+    real* deltas  # for each panel of each layer's units, a row for each sample
+    Py_ssize_t delta_stride
+    Py_ssize_t* rows  # in the user's matrix
+    Py_ssize_t count
+
+cdef struct Sink:
+    double* totals  # packed like the weights; used unless a single round makes the whole step
+    bint opens, closes  # the first round starts the totals, and the last of a step updates the weights
+    Step step
+    Memory memory
+    double* squares  # for each piece, Σ w² before the update; NULL if nobody asks
+
+
+cdef Py_ssize_t cut_pieces(const Layout* layout, Piece* pieces) noexcept nogil:
+    """Returns how many there are; `pieces` may be NULL to ask only that."""
+    cdef const Layer* layer
+    cdef Py_ssize_t size = max(<Py_ssize_t>SMALLEST_PIECE, layout.packed // PIECES)
+    cdef Py_ssize_t h, panels, height, width, slab, group, count = 0, deltas = 0
+    for h in range(layout.depth):
+        layer = layout.layers + h
+        panels = groups(layer.fan_out, PANEL)
+        if h == 0 and layout.sparse:
+            height, width = SPARSE_PIECE_ROWS, panels
+        else:
+            height = round_up(groups(layer.rows, groups(layer.rows, PIECE_ROWS)), TILE_ROWS)
+            width = groups(panels, groups(panels, max(1, size // (height * PANEL))))
+        for slab in range(groups(layer.rows, height)):
+            for group in range(groups(panels, width)):
+                if pieces != NULL:
+                    pieces[count] = Piece(
+                        layer, slab * height, min(layer.rows, (slab + 1) * height),
+                        group * width, min(panels, (group + 1) * width), deltas,
+                    )
+                count += 1
+        deltas += panels
+    return count
+
+
+cdef void leave_deltas(
+    const Layout* layout, const Block* block, const Signals* signals, Py_ssize_t first
+) noexcept nogil:
+    """Transpose a block's δ into the signals, from sample `first` on. Spare units are zeros, and stay so."""
+    cdef const real* units[LANES]
+    cdef const real* delta
+    cdef real* panels = signals.deltas + first * PANEL
+    cdef real* out
+    cdef Py_ssize_t h, strip, square, v, i
+    for h in range(layout.depth):
+        for strip in range(groups(block.count, PANEL)):
+            delta = own_at(layout, block, strip, layout.layers[h].delta)
+            for square in range(groups(layout.layers[h].fan_out, LANES)):
+                out = panels + square // VECTORS * signals.delta_stride + strip * PANEL * PANEL
+                for i in range(LANES):
+                    units[i] = delta + (square * LANES + i) * PANEL
+                for v in range(VECTORS):
+                    transpose_square(out + (v * PANEL + square % VECTORS) * LANES, units, v * LANES)
+        panels += groups(layout.layers[h].fan_out, PANEL) * signals.delta_stride
+
+
+cdef double sum_of_squares(const real* weights, Py_ssize_t rows) noexcept nogil:
+    cdef vec total = splat(0), w
+    cdef Py_ssize_t v
+    for v in range(rows * VECTORS):
+        w = load(weights + v * LANES)
+        total = fma(w, w, total)
+    return lane_sum(total, LANES)
+
+
+cdef double deliver(
+    const Sink* sink, const Layer* layer, Py_ssize_t panel, Py_ssize_t first, Py_ssize_t rows, real* descent
+) noexcept nogil:
+    """Hand a finished tile to the totals or the update rule. Returns its weights' Σ w², if the sink asks."""
+    cdef Py_ssize_t i, at = layer.at + panel * layer.panel_stride + first * PANEL
+    cdef double squares = 0
+    if sink.opens and not sink.closes:
+        for i in range(rows * PANEL):
+            sink.totals[at + i] = descent[i]
+    elif not sink.closes:
+        for i in range(rows * PANEL):
+            sink.totals[at + i] += descent[i]
+    else:
+        if not sink.opens:
+            for i in range(rows * PANEL):
+                descent[i] = <real>(sink.totals[at + i] + descent[i])
+        if sink.squares != NULL:
+            squares = sum_of_squares(sink.memory.weights + at, min(rows, layer.fan_in - first))
+        update(&sink.step, &sink.memory, layer, panel, first, rows, descent, NULL)
+    return squares
+
+
+cdef double dense_gradient(
+    const Layout* layout, const Piece* piece, const Signals* signals, const Sink* sink, real* tile
+) noexcept nogil:
+    cdef const Layer* layer = piece.layer
+    cdef Py_ssize_t panel, first, rows, at
+    cdef double squares = 0
+    for panel in range(piece.first_panel, piece.end_panel):
+        first = piece.first_row
+        while first < piece.end_row:
+            rows = tile_height(piece.end_row - first)
+            at = layer.at + panel * layer.panel_stride + first * PANEL
+            if sink.closes:
+                prefetch_reals(sink.memory.weights + at, TILE_ROWS * PANEL)
+                if sink.step.method == ADAM:
+                    prefetch_reals(sink.memory.first + at, TILE_ROWS * PANEL)
+                    prefetch_reals(sink.memory.second + at, TILE_ROWS * PANEL)
+            product(
+                tile, rows, layer.fan_out - panel * PANEL, signals.y + layer.below + first * PANEL, layout.y_stride,
+                signals.deltas + (piece.deltas + panel) * signals.delta_stride, signals.count, NULL,
+            )
+            squares += deliver(sink, layer, panel, first, rows, tile)
+            first += rows
+    return squares
+
+
+cdef inline Py_ssize_t first_entry_from(const Source* source, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef Py_ssize_t low = row_start(source, row), high = row_start(source, row + 1), middle
+    while low < high:
+        middle = low + (high - low) // 2
+        if entry_column(source, middle) < column:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+cdef inline void add_outer(
+    real* tiles, const Piece* piece, const Signals* signals, Py_ssize_t s, Py_ssize_t row, real y
+) noexcept nogil:
+    """Add y δ of sample s to one row of a piece's tiles."""
+    cdef real* out
+    cdef const real* delta
+    cdef Py_ssize_t panel, v
+    for panel in range(piece.end_panel):
+        out = tiles + (panel * SPARSE_PIECE_ROWS + row - piece.first_row) * PANEL
+        delta = signals.deltas + panel * signals.delta_stride + s * PANEL
+        for v in range(VECTORS):
+            store(out + v * LANES, fma(splat(y), load(delta + v * LANES), load(out + v * LANES)))
+
+
+cdef double sparse_gradient(
+    const Source* source, const Piece* piece, const Signals* signals, const Sink* sink, real* tiles
+) noexcept nogil:
+    """The products cost by the non-zeros, but every weight is delivered: momentum and decay move them all."""
+    cdef const Layer* layer = piece.layer
+    cdef Py_ssize_t s, entry, column, panel
+    cdef double squares = 0
+    memset(tiles, 0, piece.end_panel * SPARSE_PIECE_ROWS * PANEL * sizeof(real))
+    for s in range(signals.count):
+        for entry in range(
+            first_entry_from(source, signals.rows[s], piece.first_row), row_start(source, signals.rows[s] + 1)
+        ):
+            column = entry_column(source, entry)
+            if column >= piece.end_row:
+                break
+            add_outer(tiles, piece, signals, s, column, entry_value(source, entry, column))
+        if piece.end_row > layer.fan_in:
+            add_outer(tiles, piece, signals, s, layer.fan_in, 1)
+    for panel in range(piece.end_panel):
+        squares += deliver(
+            sink, layer, panel, piece.first_row, piece.end_row - piece.first_row,
+            tiles + panel * SPARSE_PIECE_ROWS * PANEL,
+        )
+    return squares

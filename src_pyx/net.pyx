@@ -1,0 +1,157 @@
+# The forward pass:  netʰⱼ = Σᵢ wʰᵢⱼ yʰ⁻¹ᵢ,  yʰⱼ = f(netʰⱼ).
+
+cdef enum:
+    SLAB_BYTES = 12_288  # of a panel of weights, and as much of a strip: together they stay in the nearest cache
+    STREAMED_ROWS = 16  # rows of a wide matrix that a single sample reads side by side
+    ENTRIES = 64
+
+
+cdef inline real* net_at(const Layout* layout, const Layer* layer, const Block* block, Py_ssize_t strip) noexcept nogil:
+    if layer.net < 0:
+        return y_at(layout, block, strip, layer.above)
+    return own_at(layout, block, strip, layer.net)
+
+
+cdef inline void activate_units(
+    const Layout* layout, const Layer* layer, const Block* block, Py_ssize_t strip, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
+    cdef real* slopes = own_at(layout, block, strip, layer.slope)
+    if layer.activation != SOFTMAX:
+        activate(
+            layer.activation, net_at(layout, layer, block, strip) + first * PANEL,
+            y_at(layout, block, strip, layer.above) + first * PANEL,
+            NULL if slopes == NULL else slopes + first * PANEL, count * VECTORS,
+        )
+
+
+cdef void dense_layer(const Layout* layout, const Layer* layer, const real* weights, const Block* block) noexcept nogil:
+    cdef Py_ssize_t strips = groups(block.count, PANEL), strip, panel, count, first, depth
+    cdef Py_ssize_t slab = layer.rows
+    cdef int v
+    if slab * PANEL * sizeof(real) > SLAB_BYTES:
+        slab = groups(slab, groups(slab * PANEL * sizeof(real), SLAB_BYTES))
+    for strip in range(strips):
+        for v in range(VECTORS):
+            store(y_at(layout, block, strip, layer.below) + layer.fan_in * PANEL + v * LANES, splat(1))
+    for panel in range(groups(layer.fan_out, PANEL)):
+        count = min(<Py_ssize_t>PANEL, layer.fan_out - panel * PANEL)
+        first = 0
+        while first < layer.rows:
+            depth = min(slab, layer.rows - first)
+            for strip in range(strips):
+                transposed_product(
+                    net_at(layout, layer, block, strip) + panel * PANEL * PANEL, count, live_samples(block, strip),
+                    weights + layer.at + panel * layer.panel_stride + first * layer.row_stride, layer.row_stride,
+                    y_at(layout, block, strip, layer.below) + first * PANEL, depth, first > 0,
+                )
+            first += depth
+        for strip in range(strips):
+            activate_units(layout, layer, block, strip, panel * PANEL, count)
+
+
+cdef void sparse_net(
+    const Layer* layer, const real* weights, const Source* source, Py_ssize_t row, real* net
+) noexcept nogil:
+    """One row's net, from the weights of its non-zeros alone."""
+    cdef real[ENTRIES + 1] x
+    cdef Py_ssize_t[ENTRIES + 1] picks
+    cdef RowProduct task = RowProduct(&x[0], &picks[0], 0, layer.row_stride, layer.panel_stride, False)
+    cdef Py_ssize_t k, entry = row_start(source, row), end = row_start(source, row + 1)
+    while entry < end or not task.resume:
+        task.depth = min(<Py_ssize_t>ENTRIES, end - entry)
+        for k in range(task.depth):
+            picks[k] = entry_column(source, entry + k)
+            x[k] = entry_value(source, entry + k, picks[k])
+        entry += task.depth
+        if entry == end and layer.rows > layer.fan_in:
+            picks[task.depth], x[task.depth] = layer.fan_in, 1
+            task.depth += 1
+        row_product(net, weights + layer.at, layer.fan_out, task)
+        task.resume = True
+
+
+cdef void sparse_layer(
+    const Layout* layout, const real* weights, const Source* source, const Py_ssize_t* rows, const Block* block
+) noexcept nogil:
+    cdef const Layer* layer = layout.layers
+    cdef const real* nets[LANES]
+    cdef Py_ssize_t pitch = round_up(layer.fan_out, LANES), strip, square, v, lane, s
+    for strip in range(groups(block.count, PANEL)):
+        for v in range(groups(live_samples(block, strip), LANES)):
+            for lane in range(LANES):
+                nets[lane] = block.staged + lane * pitch
+                s = strip * PANEL + v * LANES + lane
+                if s < block.count:
+                    sparse_net(layer, weights, source, rows[s], block.staged + lane * pitch)
+            for square in range(pitch // LANES):
+                transpose_square(
+                    net_at(layout, layer, block, strip) + (square * PANEL + v) * LANES, nets, square * LANES
+                )
+        activate_units(layout, layer, block, strip, 0, layer.fan_out)
+
+
+cdef void forward(
+    const Layout* layout, const real* weights, const Source* source, const Py_ssize_t* rows, const Block* block,
+    const Dropout* dropout, Py_ssize_t turn,
+) noexcept nogil:
+    """Take a gathered block through every layer. `dropout` may be NULL."""
+    cdef const Layer* layer
+    cdef Py_ssize_t h, strip, v
+    for h in range(layout.depth):
+        layer = layout.layers + h
+        if h == 0 and layout.sparse:
+            sparse_layer(layout, weights, source, rows, block)
+        else:
+            dense_layer(layout, layer, weights, block)
+        if dropout != NULL and dropout.threshold and layer != layout.top:
+            for strip in range(groups(block.count, PANEL)):
+                drop_strip(
+                    dropout[0], turn + strip * PANEL, h, y_at(layout, block, strip, layer.above),
+                    own_at(layout, block, strip, layer.slope), layer.fan_out,
+                )
+    if layout.top.activation == SOFTMAX:
+        for strip in range(groups(block.count, PANEL)):
+            for v in range(groups(live_samples(block, strip), LANES)):
+                softmax(
+                    own_at(layout, block, strip, layout.top.net) + v * LANES,
+                    y_at(layout, block, strip, layout.top.above) + v * LANES, layout.top.fan_out,
+                )
+
+
+cdef inline void row_net(const Layer* layer, const real* weights, const real* y, real* net) noexcept nogil:
+    cdef Py_ssize_t first = 0, slab = layer.rows
+    if layer.row_stride > ROW_VECTORS * LANES:
+        slab = STREAMED_ROWS
+    while first < layer.rows:
+        row_product(
+            net, weights + layer.at + first * layer.row_stride, layer.fan_out,
+            RowProduct(y + first, NULL, min(slab, layer.rows - first), layer.row_stride, layer.panel_stride, first > 0),
+        )
+        first += slab
+
+
+cdef void forward_row(
+    const Layout* layout, const real* weights, const Block* block, const Dropout* dropout, Py_ssize_t turn
+) noexcept nogil:
+    """The same for a single row. Its outputs fill the first vector of a strip, where the losses expect them."""
+    cdef const Layer* layer
+    cdef real* y
+    cdef real* slopes
+    cdef Py_ssize_t h, k
+    for h in range(layout.depth):
+        layer = layout.layers + h
+        y = block.own + layout.along_lanes if layer == layout.top else block.y + layer.above
+        slopes = own_at(layout, block, 0, layer.slope)
+        block.y[layer.below + layer.fan_in] = 1
+        row_net(layer, weights, block.y + layer.below, y)
+        if layer != layout.top:
+            activate(layer.activation, y, y, slopes, groups(layer.fan_out, LANES))
+            if dropout != NULL and dropout.threshold:
+                drop_row(dropout[0], turn, h, y, slopes, layer.fan_out)
+    layer = layout.top
+    for k in range(layer.fan_out):
+        store(block.own + layer.net + k * PANEL, splat(block.own[layout.along_lanes + k]))
+    if layer.activation == SOFTMAX:
+        softmax(block.own + layer.net, block.y + layer.above, layer.fan_out)
+    else:
+        activate_units(layout, layer, block, 0, 0, layer.fan_out)

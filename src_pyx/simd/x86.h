@@ -1,0 +1,12 @@
+/* The operations that every x86 vector width spells alike, given OP(name). */
+#define vload OP(loadu)
+#define vstore OP(storeu)
+#define vsplat(x) OP(set1)((real)(x))
+#define vadd OP(add)
+#define vsub OP(sub)
+#define vmul OP(mul)
+#define vdiv OP(div)
+#define vsqrt OP(sqrt)
+#define vmax OP(max)
+#define vmin OP(min)
+#define vor OP(or)

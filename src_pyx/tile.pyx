@@ -1,0 +1,194 @@
+# The matrix products that everything else calls.
+#
+# A matrix is cut into panels of PANEL columns, and each panel's rows follow one another in memory. A product
+# broadcasts single numbers of A against whole rows of a panel of B, and keeps a tile of C in registers.
+
+cdef struct Tile:
+    real* c
+    const real* a
+    Py_ssize_t a_stride
+    const real* b
+    Py_ssize_t depth
+    const real* start  # the sums begin from this tile, or from 0 if it is NULL
+    const real* factor  # the sums are multiplied by this tile, unless it is NULL
+
+
+cdef inline void accumulate(
+    vec* sums, int rows, int vectors, const real* a, int a_step, const real* b
+) noexcept nogil:
+    """sums[r, v] += a[r] b[v]"""
+    cdef vec[VECTORS] row
+    cdef vec scalar
+    cdef int r, v
+    for v in range(vectors):
+        row[v] = load(b + v * LANES)
+    for r in range(rows):
+        scalar = splat(a[r * a_step])
+        for v in range(vectors):
+            sums[r * VECTORS + v] = fma(scalar, row[v], sums[r * VECTORS + v])
+
+
+cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transposed) noexcept nogil:
+    """The last three arguments are constants wherever this is inlined, so the loops over them unroll."""
+    cdef vec[TILE_VECTORS] sums
+    cdef const real* a = tile.a
+    cdef const real* b = tile.b
+    cdef const real* start = tile.start
+    cdef const real* factor = tile.factor
+    cdef real* c = tile.c
+    cdef Py_ssize_t k, left = tile.depth, a_stride = tile.a_stride
+    cdef int r, v, step
+
+    for r in range(rows):
+        for v in range(vectors):
+            sums[r * VECTORS + v] = splat(0)
+    if transposed:
+        if start != NULL:
+            for r in range(rows):
+                for v in range(vectors):
+                    sums[r * VECTORS + v] = load(start + r * PANEL + v * LANES)
+        for k in range(left >> 1):
+            for step in range(2):
+                accumulate(sums, rows, vectors, a, 1, b)
+                a += a_stride
+                b += PANEL
+        if left & 1:
+            accumulate(sums, rows, vectors, a, 1, b)
+    else:
+        while left >= PANEL:
+            prefetch_reals(a + a_stride, rows * PANEL)
+            for k in range(PANEL // 2):
+                for step in range(2):
+                    accumulate(sums, rows, vectors, a + 2 * k + step, PANEL, b)
+                    b += PANEL
+            a += a_stride
+            left -= PANEL
+        for k in range(left):
+            accumulate(sums, rows, vectors, a + k, PANEL, b + k * PANEL)
+        if factor != NULL:
+            for r in range(rows):
+                for v in range(vectors):
+                    sums[r * VECTORS + v] = mul(sums[r * VECTORS + v], load(factor + r * PANEL + v * LANES))
+    for r in range(rows):
+        for v in range(vectors):
+            store(c + r * PANEL + v * LANES, sums[r * VECTORS + v])
+
+
+cdef inline void tile_of_height(const Tile* tile, Py_ssize_t rows, int vectors, bint transposed) noexcept nogil:
+    if rows == TILE_ROWS:
+        fixed_tile(tile, TILE_ROWS, vectors, transposed)
+    elif rows == 7 and TILE_ROWS > 7:
+        fixed_tile(tile, 7, vectors, transposed)
+    elif rows == 6 and TILE_ROWS > 6:
+        fixed_tile(tile, 6, vectors, transposed)
+    elif rows == 5 and TILE_ROWS > 5:
+        fixed_tile(tile, 5, vectors, transposed)
+    elif rows == 4 and TILE_ROWS > 4:
+        fixed_tile(tile, 4, vectors, transposed)
+    elif rows == 3:
+        fixed_tile(tile, 3, vectors, transposed)
+    elif rows == 2:
+        fixed_tile(tile, 2, vectors, transposed)
+    else:
+        fixed_tile(tile, 1, vectors, transposed)
+
+
+cdef inline Py_ssize_t tile_height(Py_ssize_t rows_left) noexcept nogil:
+    """Share the last rows evenly: a low tile has too few independent sums to keep the processor busy."""
+    if rows_left > 3 * TILE_ROWS:
+        return TILE_ROWS
+    if rows_left > 2 * TILE_ROWS:
+        return groups(rows_left, 3)
+    return groups(rows_left, 2) if rows_left > TILE_ROWS else rows_left
+
+
+cdef inline int live_vectors(Py_ssize_t columns) noexcept nogil:
+    """A ragged last panel is worked whole or by half."""
+    return VECTORS // 2 if columns <= PANEL // 2 else VECTORS
+
+
+cdef inline void tiles(Tile tile, Py_ssize_t rows, Py_ssize_t columns, bint transposed) noexcept nogil:
+    cdef Py_ssize_t height
+    while rows:
+        height = tile_height(rows)
+        if live_vectors(columns) == VECTORS:
+            tile_of_height(&tile, height, VECTORS, transposed)
+        else:
+            tile_of_height(&tile, height, VECTORS // 2, transposed)
+        rows -= height
+        tile.a += height if transposed else height * PANEL
+        tile.c += height * PANEL
+        if tile.start != NULL:
+            tile.start += height * PANEL
+        if tile.factor != NULL:
+            tile.factor += height * PANEL
+
+
+cdef void product(
+    real* c, Py_ssize_t rows, Py_ssize_t columns, const real* a, Py_ssize_t a_panel_stride, const real* b,
+    Py_ssize_t depth, const real* factor,
+) noexcept nogil:
+    """C = (A B) * factor, for one panel of B and C. `factor` may be C itself, or NULL."""
+    tiles(Tile(c, a, a_panel_stride, b, depth, NULL, factor), rows, columns, False)
+
+
+cdef void transposed_product(
+    real* c, Py_ssize_t rows, Py_ssize_t columns, const real* a, Py_ssize_t a_row_stride, const real* b,
+    Py_ssize_t depth, bint resume,
+) noexcept nogil:
+    """C = Aᵀ B, or C += Aᵀ B to `resume`, for one panel of each."""
+    cdef const real* start = c if resume else NULL
+    tiles(Tile(c, a, a_row_stride, b, depth, start, NULL), rows, columns, True)
+
+
+# A single row has no other rows to share a vector with, so the matrix's columns run along the lanes.
+cdef enum:
+    ROW_VECTORS = 8
+
+cdef struct RowProduct:
+    const real* x
+    const Py_ssize_t* picks  # the matrix rows that x's entries belong to, or NULL for 0, 1, 2...
+    Py_ssize_t depth
+    Py_ssize_t row_stride, panel_stride
+    bint resume
+
+
+cdef inline void fixed_row_tile(real* out, const real* matrix, const RowProduct* task, int vectors) noexcept nogil:
+    cdef vec[ROW_VECTORS] sums
+    cdef vec scalar
+    cdef const real* row
+    cdef Py_ssize_t k
+    cdef int v
+    for v in range(vectors):
+        sums[v] = load(out + v * LANES) if task.resume else splat(0)
+    for k in range(task.depth):
+        scalar = splat(task.x[k])
+        row = matrix + (k if task.picks == NULL else task.picks[k]) * task.row_stride
+        for v in range(vectors):
+            sums[v] = fma(scalar, load(row + v // VECTORS * task.panel_stride + v % VECTORS * LANES), sums[v])
+    for v in range(vectors):
+        store(out + v * LANES, sums[v])
+
+
+cdef inline void row_product(real* out, const real* matrix, Py_ssize_t columns, RowProduct task) noexcept nogil:
+    """out = x M, in whole vectors. It adds in the order that the tiles do, so a row gets the same bits alone."""
+    cdef Py_ssize_t vectors = groups(columns, LANES)
+    while vectors >= ROW_VECTORS:
+        fixed_row_tile(out, matrix, &task, ROW_VECTORS)
+        vectors -= ROW_VECTORS
+        out += ROW_VECTORS * LANES
+        matrix += ROW_VECTORS // VECTORS * task.panel_stride
+    if vectors == 1:
+        fixed_row_tile(out, matrix, &task, 1)
+    elif vectors == 2:
+        fixed_row_tile(out, matrix, &task, 2)
+    elif vectors == 3:
+        fixed_row_tile(out, matrix, &task, 3)
+    elif vectors == 4:
+        fixed_row_tile(out, matrix, &task, 4)
+    elif vectors == 5:
+        fixed_row_tile(out, matrix, &task, 5)
+    elif vectors == 6:
+        fixed_row_tile(out, matrix, &task, 6)
+    elif vectors == 7:
+        fixed_row_tile(out, matrix, &task, 7)
