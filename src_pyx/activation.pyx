@@ -9,12 +9,12 @@ ACTIVATIONS = (
 
 
 cdef inline vec sigmoid(vec net) noexcept nogil:
-    return div(splat(1), add(splat(1), exp(negated(net))))
+    return div(splat(1), exp_plus(net, -1, 1))
 
 
-cdef inline vec bipolar_sigmoid(vec net) noexcept nogil:
-    """(1 - e⁻ˣ) / (1 + e⁻ˣ), through expm1 to keep its digits near 0."""
-    cdef vec grown = expm1(net)
+cdef inline vec bipolar_sigmoid(vec net, double steepness) noexcept nogil:
+    """(1 - e⁻ˣ) / (1 + e⁻ˣ) for x = steepness net, through expm1 to keep its digits near 0."""
+    cdef vec grown = expm1(net, steepness)
     return div(grown, add(grown, splat(2)))
 
 
@@ -38,10 +38,10 @@ cdef inline vec unit(int activation, vec net, vec* slope) noexcept nogil:
         y = sigmoid(net)
         slope[0] = mul(y, sub(one, y))
     elif activation == BIPOLAR_SIGMOID:
-        y = bipolar_sigmoid(net)
+        y = bipolar_sigmoid(net, 1)
         slope[0] = fma(mul(y, splat(-0.5)), y, splat(0.5))
     elif activation == TANH:
-        y = bipolar_sigmoid(add(net, net))
+        y = bipolar_sigmoid(net, 2)
         slope[0] = sub(one, mul(y, y))
     elif activation == SILU:
         gate = sigmoid(net)

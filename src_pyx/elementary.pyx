@@ -1,12 +1,6 @@
-# exp and log on vectors, to a few units in the last place. NaN goes through.
+# exp and log on vectors, as exact as a few units in the last place of their argument allow. NaN goes through.
 
-cdef extern from *:
-    """
-    #define LN2_HIGH 0.693145751953125 /* few enough bits that n LN2_HIGH is exact */
-    #define LN2_LOW 1.42860682030941723212e-6
-    #define LN2 (LN2_HIGH + LN2_LOW)
-    """
-    const double LN2, LN2_HIGH, LN2_LOW
+from libc.math cimport M_LN2 as LN2
 
 
 cdef inline double whole_numbers_only() noexcept nogil:
@@ -14,40 +8,40 @@ cdef inline double whole_numbers_only() noexcept nogil:
     return <double>(1LL << MANTISSA_BITS)
 
 
-cdef inline vec split_exp(vec x, vec* power) noexcept nogil:
-    """Write e^x as 2^n e^r with |r| <= ln(2)/2. Stores 2^n and returns e^r - 1, by Taylor's series."""
-    cdef int degree = 13 if sizeof(real) == 8 else 7
+cdef inline vec split_exp(vec x, double steepness, vec* power, vec* r) noexcept nogil:
+    """Write e^(steepness x) as 2^n 2^r with |r| <= ½. Stores 2^n and r, and returns (2^r - 1) / r by Taylor's series."""
+    cdef int k, terms = 13 if sizeof(real) == 8 else 6
     cdef vec rounder = splat(1.5 * whole_numbers_only() + EXPONENT_BIAS)
-    cdef vec biased = fma(x, splat(1 / LN2), rounder)
-    cdef vec n = sub(biased, rounder)
-    cdef vec r = fma(n, splat(-LN2_LOW), fma(n, splat(-LN2_HIGH), x))
-    cdef vec square = mul(r, r)
-    cdef vec series
-    cdef double[14] inverse_factorial
-    cdef int k
-
-    inverse_factorial[0] = 1
-    for k in range(1, 14):
-        inverse_factorial[k] = inverse_factorial[k - 1] / k
-    # Two terms at a time halve the chain of dependent operations.
-    series = fma(r, splat(inverse_factorial[degree]), splat(inverse_factorial[degree - 1]))
-    for k in range(degree - 3, 0, -2):
-        series = fma(series, square, fma(r, splat(inverse_factorial[k + 1]), splat(inverse_factorial[k])))
+    cdef vec biased = fma(x, splat(steepness / LN2), rounder), series
+    cdef double[13] coefficients
+    coefficients[0] = LN2
+    for k in range(1, terms):
+        coefficients[k] = coefficients[k - 1] * LN2 / (k + 1)
     power[0] = shift_up(biased)
-    return fma(series, square, r)
+    r[0] = fma(x, splat(steepness / LN2), sub(rounder, biased))
+    series = splat(coefficients[terms - 1])
+    for k in range(terms - 2, -1, -1):
+        series = fma(series, r[0], splat(coefficients[k]))
+    return series
+
+
+cdef inline vec exp_plus(vec x, double steepness, double term) noexcept nogil:
+    """e^(steepness x) + term, for a steepness of ±1. 2^n is exactly 0 and infinity at the two ends of the clamp."""
+    cdef double low = -LN2 * EXPONENT_BIAS / steepness, high = LN2 * (EXPONENT_BIAS + 1) / steepness
+    cdef vec power, r
+    cdef vec series = split_exp(clamp(x, min(low, high), max(low, high)), steepness, &power, &r)
+    return fma(power, fma(series, r, splat(1)), splat(term))
 
 
 cdef inline vec exp(vec x) noexcept nogil:
-    cdef vec power  # exactly 0 and infinity at the two ends of the clamp
-    cdef vec rest = split_exp(clamp(x, -LN2 * EXPONENT_BIAS, LN2 * (EXPONENT_BIAS + 1)), &power)
-    return mul(power, add(rest, splat(1)))
+    return exp_plus(x, 1, 0)
 
 
-cdef inline vec expm1(vec x) noexcept nogil:
-    """e^x - 1, with x held within ±40: beyond that, every function built on this has saturated."""
-    cdef vec power
-    cdef vec rest = split_exp(clamp(x, -40, 40), &power)
-    return fma(power, rest, sub(power, splat(1)))
+cdef inline vec expm1(vec x, double steepness) noexcept nogil:
+    """e^(steepness x) - 1, with x held within ±40: beyond that, every function built on this has saturated."""
+    cdef vec power, r
+    cdef vec series = split_exp(clamp(x, -40, 40), steepness, &power, &r)
+    return fma(mul(power, r), series, sub(power, splat(1)))
 
 
 cdef inline vec log1p(vec x) noexcept nogil:

@@ -17,7 +17,7 @@ cdef enum Purpose:
 cdef enum:
     SLACK = 16  # reals that may be read, and ignored, past the end of compact weights
     WEIGHTS_IN_CACHE = 200_000  # bytes
-    SIGNALS_IN_CACHE = 16_000
+    SIGNALS_IN_CACHE = 28_000
 
 cdef struct Layer:
     Py_ssize_t fan_in, fan_out

@@ -3,7 +3,6 @@
 cdef enum:
     SLAB_BYTES = 12_288  # of a panel of weights, and as much of a strip: together they stay in the nearest cache
     STREAMED_ROWS = 16  # rows of a wide matrix that a single sample reads side by side
-    ENTRIES = 64
 
 
 cdef inline real* net_at(const Layout* layout, const Layer* layer, const Block* block, Py_ssize_t strip) noexcept nogil:
@@ -24,50 +23,82 @@ cdef inline void activate_units(
         )
 
 
+cdef inline const real* biases_of(const Layer* layer, const real* weights, Py_ssize_t panel) noexcept nogil:
+    if layer.rows == layer.fan_in:
+        return NULL
+    return weights + layer.at + panel * layer.panel_stride + layer.fan_in * layer.row_stride
+
+
 cdef void dense_layer(const Layout* layout, const Layer* layer, const real* weights, const Block* block) noexcept nogil:
     cdef Py_ssize_t strips = groups(block.count, PANEL), strip, panel, count, first, depth
-    cdef Py_ssize_t slab = layer.rows
-    cdef int v
+    cdef Py_ssize_t slab = layer.fan_in
+    cdef bint rectify = layer.activation == RELU and layer.slope < 0  # with no slope to keep, the tile can finish y
     if slab * PANEL * sizeof(real) > SLAB_BYTES:
         slab = groups(slab, groups(slab * PANEL * sizeof(real), SLAB_BYTES))
-    for strip in range(strips):
-        for v in range(VECTORS):
-            store(y_at(layout, block, strip, layer.below) + layer.fan_in * PANEL + v * LANES, splat(1))
     for panel in range(groups(layer.fan_out, PANEL)):
         count = min(<Py_ssize_t>PANEL, layer.fan_out - panel * PANEL)
         first = 0
-        while first < layer.rows:
-            depth = min(slab, layer.rows - first)
+        while first < layer.fan_in:
+            depth = min(slab, layer.fan_in - first)
             for strip in range(strips):
                 transposed_product(
                     net_at(layout, layer, block, strip) + panel * PANEL * PANEL, count, live_samples(block, strip),
                     weights + layer.at + panel * layer.panel_stride + first * layer.row_stride, layer.row_stride,
-                    y_at(layout, block, strip, layer.below) + first * PANEL, depth, first > 0,
+                    y_at(layout, block, strip, layer.below) + first * PANEL, depth, biases_of(layer, weights, panel),
+                    first > 0, rectify and first + depth == layer.fan_in,
                 )
             first += depth
-        for strip in range(strips):
+        for strip in range(0 if rectify else strips):
             activate_units(layout, layer, block, strip, panel * PANEL, count)
+
+
+cdef void narrow_layer(const Layout* layout, const Layer* layer, const real* weights, const Block* block) noexcept nogil:
+    """A tile of one or two units would wait on its own sums, so each unit takes the whole block as a row product."""
+    cdef real[BLOCK_ROWS] net
+    cdef const real* biases = biases_of(layer, weights, 0)
+    cdef Py_ssize_t strips = groups(block.count, PANEL), strip, j, v
+    for j in range(layer.fan_out):
+        for v in range(strips * VECTORS):
+            store(net + v * LANES, splat(0 if biases == NULL else biases[j]))
+        row_product(
+            net, block.y + layer.below, block.count,
+            RowProduct(weights + layer.at + j, layer.row_stride, NULL, layer.fan_in, PANEL, layout.y_stride),
+        )
+        for strip in range(strips):
+            copy_panel_row(net_at(layout, layer, block, strip) + j * PANEL, net + strip * PANEL, PANEL)
+    for strip in range(strips):
+        activate_units(layout, layer, block, strip, 0, layer.fan_out)
+
+
+cdef inline void start_row(const Layer* layer, const real* weights, real* net) noexcept nogil:
+    cdef const real* biases
+    cdef Py_ssize_t v
+    for v in range(groups(layer.fan_out, LANES)):
+        biases = biases_of(layer, weights, v // VECTORS)
+        store(net + v * LANES, splat(0) if biases == NULL else load(biases + v % VECTORS * LANES))
+
+
+cdef void add_picked_rows(
+    const Layer* layer, const real* weights, const real* x, const Py_ssize_t* picks, Py_ssize_t count, real* net
+) noexcept nogil:
+    row_product(net, weights + layer.at, layer.fan_out, RowProduct(x, 1, picks, count, layer.row_stride, layer.panel_stride))
 
 
 cdef void sparse_net(
     const Layer* layer, const real* weights, const Source* source, Py_ssize_t row, real* net
 ) noexcept nogil:
     """One row's net, from the weights of its non-zeros alone."""
-    cdef real[ENTRIES + 1] x
-    cdef Py_ssize_t[ENTRIES + 1] picks
-    cdef RowProduct task = RowProduct(&x[0], &picks[0], 0, layer.row_stride, layer.panel_stride, False)
-    cdef Py_ssize_t k, entry = row_start(source, row), end = row_start(source, row + 1)
-    while entry < end or not task.resume:
-        task.depth = min(<Py_ssize_t>ENTRIES, end - entry)
-        for k in range(task.depth):
+    cdef real[STREAMED_ROWS] x
+    cdef Py_ssize_t[STREAMED_ROWS] picks
+    cdef Py_ssize_t k, count, entry = row_start(source, row), end = row_start(source, row + 1)
+    start_row(layer, weights, net)
+    while entry < end:
+        count = min(<Py_ssize_t>STREAMED_ROWS, end - entry)
+        for k in range(count):
             picks[k] = entry_column(source, entry + k)
             x[k] = entry_value(source, entry + k, picks[k])
-        entry += task.depth
-        if entry == end and layer.rows > layer.fan_in:
-            picks[task.depth], x[task.depth] = layer.fan_in, 1
-            task.depth += 1
-        row_product(net, weights + layer.at, layer.fan_out, task)
-        task.resume = True
+        add_picked_rows(layer, weights, x, picks, count, net)
+        entry += count
 
 
 cdef void sparse_layer(
@@ -90,6 +121,14 @@ cdef void sparse_layer(
         activate_units(layout, layer, block, strip, 0, layer.fan_out)
 
 
+cdef inline void add_constant_input(const Layout* layout, const Layer* layer, const Block* block) noexcept nogil:
+    """With an input that is always 1, the gradient treats the biases as one more row of weights."""
+    cdef Py_ssize_t strip, v
+    for strip in range(groups(block.count, PANEL)):
+        for v in range(VECTORS):
+            store(y_at(layout, block, strip, layer.below) + layer.fan_in * PANEL + v * LANES, splat(1))
+
+
 cdef void forward(
     const Layout* layout, const real* weights, const Source* source, const Py_ssize_t* rows, const Block* block,
     const Dropout* dropout, Py_ssize_t turn,
@@ -101,8 +140,12 @@ cdef void forward(
         layer = layout.layers + h
         if h == 0 and layout.sparse:
             sparse_layer(layout, weights, source, rows, block)
+        elif layer.fan_out <= 2 and layer.fan_out * PANEL < block.count:
+            narrow_layer(layout, layer, weights, block)
         else:
             dense_layer(layout, layer, weights, block)
+        if layout.purpose != PREDICT and not (h == 0 and layout.sparse):
+            add_constant_input(layout, layer, block)
         if dropout != NULL and dropout.threshold and layer != layout.top:
             for strip in range(groups(block.count, PANEL)):
                 drop_strip(
@@ -119,15 +162,23 @@ cdef void forward(
 
 
 cdef inline void row_net(const Layer* layer, const real* weights, const real* y, real* net) noexcept nogil:
-    cdef Py_ssize_t first = 0, slab = layer.rows
-    if layer.row_stride > ROW_VECTORS * LANES:
-        slab = STREAMED_ROWS
-    while first < layer.rows:
+    """A wide layer is bound by reading its weights, so it skips those of inputs that are 0, as half of ReLU's are."""
+    cdef real[STREAMED_ROWS] x
+    cdef Py_ssize_t[STREAMED_ROWS] picks
+    cdef Py_ssize_t i, count = 0
+    start_row(layer, weights, net)
+    if layer.fan_out <= 2 * ROW_VECTORS * LANES:
         row_product(
-            net, weights + layer.at + first * layer.row_stride, layer.fan_out,
-            RowProduct(y + first, NULL, min(slab, layer.rows - first), layer.row_stride, layer.panel_stride, first > 0),
+            net, weights + layer.at, layer.fan_out,
+            RowProduct(y, 1, NULL, layer.fan_in, layer.row_stride, layer.panel_stride),
         )
-        first += slab
+        return
+    for i in range(layer.fan_in):
+        x[count], picks[count] = y[i], i
+        count += y[i] != 0
+        if count == STREAMED_ROWS or i == layer.fan_in - 1:
+            add_picked_rows(layer, weights, x, picks, count, net)
+            count = 0
 
 
 cdef void forward_row(

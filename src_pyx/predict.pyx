@@ -38,6 +38,7 @@ cdef inline void add_outputs(
     """Add a member's strip of outputs to the row-major result; the last one turns the sums into the user's units."""
     cdef Py_ssize_t s, k
     cdef double centre, spread
+    cdef double[PANEL] column
     for k in range(outputs):
         centre, spread = 0, 1
         if member == function.members - 1:
@@ -46,24 +47,29 @@ cdef inline void add_outputs(
             for s in range(samples):
                 out[s * outputs + k] = centre + spread * (out[s * outputs + k] + o[k * PANEL + s])
         else:
+            for s in range(samples):  # apart from the scattered stores, so that it is vectorised
+                column[s] = centre + spread * o[k * PANEL + s]
             for s in range(samples):
-                out[s * outputs + k] = centre + spread * o[k * PANEL + s]
+                out[s * outputs + k] = column[s]
 
 
 cdef void visit_for_outputs(void* job, Block* block, Py_ssize_t first) noexcept nogil:
     cdef Query* query = <Query*>job
     cdef const Layout* layout = &query.sweep.layout
     cdef Py_ssize_t[BLOCK_ROWS] rows
+    cdef const real* o
+    cdef double* out
     cdef Py_ssize_t member, strip, outputs = layout.top.fan_out
     if not gather_checked(query, block, first, rows):
         return
     for member in range(query.function.members):
         forward(layout, query.function.weights[member], &query.inputs.source, rows, block, NULL, 0)
         for strip in range(groups(block.count, PANEL)):
-            add_outputs(
-                &query.function, member, y_at(layout, block, strip, layout.top.above), outputs,
-                live_samples(block, strip), query.out + (first + strip * PANEL) * outputs,
-            )
+            o, out = y_at(layout, block, strip, layout.top.above), query.out + (first + strip * PANEL) * outputs
+            if live_samples(block, strip) == PANEL:
+                add_outputs(&query.function, member, o, outputs, PANEL, out)
+            else:
+                add_outputs(&query.function, member, o, outputs, live_samples(block, strip), out)
 
 
 cdef void visit_for_hidden(void* job, Block* block, Py_ssize_t first) noexcept nogil:

@@ -197,10 +197,11 @@ cdef void read_strip(const Source* source, const Py_ssize_t* rows, real* staged,
         read_dense(source, rows, True, out)
         return
     for v in range(VECTORS):
-        for lane in range(LANES):
-            if ready:
+        if ready:
+            for lane in range(LANES):
                 starts[lane] = <const real*>(source.data + rows[v * LANES + lane] * source.row_stride)
-            else:
+        else:
+            for lane in range(LANES):
                 read_row(source, rows[v * LANES + lane], staged + lane * pitch)
                 starts[lane] = staged + lane * pitch
         for square in range(groups(columns, LANES)):

@@ -9,8 +9,10 @@ cdef struct Tile:
     Py_ssize_t a_stride
     const real* b
     Py_ssize_t depth
-    const real* start  # the sums begin from this tile, or from 0 if it is NULL
-    const real* factor  # the sums are multiplied by this tile, unless it is NULL
+    const real* factor  # for A B: the sums are multiplied by this tile, unless it is NULL
+    const real* start  # for Aᵀ B: each row's sums begin from its number here, or from 0 if it is NULL
+    bint resume  # or else from C
+    bint rectify  # negative sums become 0
 
 
 cdef inline void accumulate(
@@ -33,20 +35,24 @@ cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transp
     cdef vec[TILE_VECTORS] sums
     cdef const real* a = tile.a
     cdef const real* b = tile.b
-    cdef const real* start = tile.start
     cdef const real* factor = tile.factor
     cdef real* c = tile.c
     cdef Py_ssize_t k, left = tile.depth, a_stride = tile.a_stride
     cdef int r, v, step
 
-    for r in range(rows):
-        for v in range(vectors):
-            sums[r * VECTORS + v] = splat(0)
+    if transposed and tile.resume:
+        for r in range(rows):
+            for v in range(vectors):
+                sums[r * VECTORS + v] = load(c + r * PANEL + v * LANES)
+    elif transposed and tile.start != NULL:
+        for r in range(rows):
+            for v in range(vectors):
+                sums[r * VECTORS + v] = splat(tile.start[r])
+    else:
+        for r in range(rows):
+            for v in range(vectors):
+                sums[r * VECTORS + v] = splat(0)
     if transposed:
-        if start != NULL:
-            for r in range(rows):
-                for v in range(vectors):
-                    sums[r * VECTORS + v] = load(start + r * PANEL + v * LANES)
         for k in range(left >> 1):
             for step in range(2):
                 accumulate(sums, rows, vectors, a, 1, b)
@@ -54,6 +60,10 @@ cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transp
                 b += PANEL
         if left & 1:
             accumulate(sums, rows, vectors, a, 1, b)
+        if tile.rectify:
+            for r in range(rows):
+                for v in range(vectors):
+                    sums[r * VECTORS + v] = larger(splat(0), sums[r * VECTORS + v])
     else:
         while left >= PANEL:
             prefetch_reals(a + a_stride, rows * PANEL)
@@ -119,7 +129,7 @@ cdef inline void tiles(Tile tile, Py_ssize_t rows, Py_ssize_t columns, bint tran
         tile.a += height if transposed else height * PANEL
         tile.c += height * PANEL
         if tile.start != NULL:
-            tile.start += height * PANEL
+            tile.start += height
         if tile.factor != NULL:
             tile.factor += height * PANEL
 
@@ -129,16 +139,15 @@ cdef void product(
     Py_ssize_t depth, const real* factor,
 ) noexcept nogil:
     """C = (A B) * factor, for one panel of B and C. `factor` may be C itself, or NULL."""
-    tiles(Tile(c, a, a_panel_stride, b, depth, NULL, factor), rows, columns, False)
+    tiles(Tile(c, a, a_panel_stride, b, depth, factor, NULL, False, False), rows, columns, False)
 
 
 cdef void transposed_product(
     real* c, Py_ssize_t rows, Py_ssize_t columns, const real* a, Py_ssize_t a_row_stride, const real* b,
-    Py_ssize_t depth, bint resume,
+    Py_ssize_t depth, const real* start, bint resume, bint rectify,
 ) noexcept nogil:
-    """C = Aᵀ B, or C += Aᵀ B to `resume`, for one panel of each."""
-    cdef const real* start = c if resume else NULL
-    tiles(Tile(c, a, a_row_stride, b, depth, start, NULL), rows, columns, True)
+    """C = start + Aᵀ B, for one panel of each."""
+    tiles(Tile(c, a, a_row_stride, b, depth, NULL, start, resume, rectify), rows, columns, True)
 
 
 # A single row has no other rows to share a vector with, so the matrix's columns run along the lanes.
@@ -147,10 +156,10 @@ cdef enum:
 
 cdef struct RowProduct:
     const real* x
+    Py_ssize_t x_stride
     const Py_ssize_t* picks  # the matrix rows that x's entries belong to, or NULL for 0, 1, 2...
     Py_ssize_t depth
     Py_ssize_t row_stride, panel_stride
-    bint resume
 
 
 cdef inline void fixed_row_tile(real* out, const real* matrix, const RowProduct* task, int vectors) noexcept nogil:
@@ -160,9 +169,9 @@ cdef inline void fixed_row_tile(real* out, const real* matrix, const RowProduct*
     cdef Py_ssize_t k
     cdef int v
     for v in range(vectors):
-        sums[v] = load(out + v * LANES) if task.resume else splat(0)
+        sums[v] = load(out + v * LANES)
     for k in range(task.depth):
-        scalar = splat(task.x[k])
+        scalar = splat(task.x[k * task.x_stride])
         row = matrix + (k if task.picks == NULL else task.picks[k]) * task.row_stride
         for v in range(vectors):
             sums[v] = fma(scalar, load(row + v // VECTORS * task.panel_stride + v % VECTORS * LANES), sums[v])
@@ -171,7 +180,7 @@ cdef inline void fixed_row_tile(real* out, const real* matrix, const RowProduct*
 
 
 cdef inline void row_product(real* out, const real* matrix, Py_ssize_t columns, RowProduct task) noexcept nogil:
-    """out = x M, in whole vectors. It adds in the order that the tiles do, so a row gets the same bits alone."""
+    """out += x M, in whole vectors. It adds in the order that the tiles do, so a row gets the same bits alone."""
     cdef Py_ssize_t vectors = groups(columns, LANES)
     while vectors >= ROW_VECTORS:
         fixed_row_tile(out, matrix, &task, ROW_VECTORS)

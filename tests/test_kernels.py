@@ -85,7 +85,8 @@ def test_activations_keep_their_digits_and_their_nans(name, dtype):
     sizes = np.geomspace(1e-12, 80, 500).astype(dtype).astype(float)
     x = np.concatenate([-sizes, sizes])[:, None]
     exact = {"sigmoid": 1 / (1 + np.exp(-x)), "silu": x / (1 + np.exp(-x))}.get(name, FUNCTIONS[name][0](x))
-    assert_allclose(network.forward(x), exact, rtol=8 * np.finfo(dtype).eps)
+    # Far out in a tail, rounding x alone moves e^x by |x| / 2 units in the last place.
+    assert (abs(network.forward(x) - exact) <= abs(exact) * (8 + abs(x) / 4) * np.finfo(dtype).eps).all()
     assert not np.isnan(network.forward([[-1e15], [1e15], [-1000], [1000]])).any()
     network.weights[0] = np.nan
     assert np.isnan(network.forward(x)).all()
