@@ -33,7 +33,7 @@ FLAGS = {
     "msvc": ["/O2", "/fp:precise", "/DCYTHON_INLINE=__forceinline"],
 }
 ISA_FLAGS = {
-    "unix": {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mfma"]},
+    "unix": {"avx2": ["-mavx2", "-mfma", "-mprfchw"], "avx512": ["-mavx512f", "-mavx512dq", "-mfma", "-mprfchw"]},
     "msvc": {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]},
 }
 

@@ -1,9 +1,10 @@
 """A trained model: networks, with the way from the user's data to them and back."""
 
 import math
+import os
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Literal, Self, overload
 
@@ -11,55 +12,13 @@ import numpy as np
 
 from cbp import activations, checks, threads
 from cbp.checks import Array
-from cbp.data.schema import Schema
-from cbp.data.targets import Target, complete, read_y
+from cbp.data.targets import complete, read_y
 from cbp.errors import DivergedError
 from cbp.history import History
 from cbp.network import Network
-from cbp.objective import Setup
-from cbp.optimizers import MiniBatchOptimizer
-from cbp.plan import Plan
-from cbp.predictor import Predictor
+from cbp.parts import Parts
 from cbp.rows import read_rows, require_reachable, require_same_rows
-from cbp.solvers.base import State, member_seed
-
-
-@dataclass(frozen=True, eq=False)
-class Sequel:
-    """How `partial_fit` goes on."""
-
-    optimizer: MiniBatchOptimizer | None  # None after a stated full-batch solver
-    batch_size: int
-    shuffle: bool
-    weight_decay: float
-    mean_weight: float
-    class_weights: Array | None
-    memories: tuple[State, ...]  # each network's optimizer state; empty to start afresh
-
-
-@dataclass(frozen=True, eq=False)
-class Parts:
-    """All that a model is made of. It holds no training row."""
-
-    plan: Plan
-    schema: Schema
-    target: Target
-    setup: Setup
-    networks: tuple[Network, ...]
-    history: History
-    sequel: Sequel
-    threads: int | None
-
-    @property
-    def output_units(self) -> tuple[Array, Array]:
-        """The centre and spread that take the networks' outputs into the user's units."""
-        if self.target.task == "regression":
-            return self.setup.targets.centre, 1 / self.setup.targets.factor
-        return np.zeros(self.setup.architecture.outputs), np.ones(self.setup.architecture.outputs)
-
-    def predictor(self, networks: Sequence[Network]) -> Predictor:
-        buffers, setup = [network.buffer for network in networks], self.setup
-        return Predictor(setup.architecture, buffers, setup.inputs, *self.output_units, self.threads, self.schema.names)
+from cbp.solvers.base import member_seed
 
 
 class Model:
@@ -82,7 +41,8 @@ class Model:
         losses += "".join(f", best validation loss {loss:.4g}" for loss in sorted(history.validation_loss)[:1])
         return (
             f"<cbp.Model for {self.task}: {members}{architecture} ({functions}); {len(history.loss)} epochs of "
-            f"{type(self.parts.plan.optimizer).__name__} in {history.seconds:.2g} s, stopped by {history.stop_reason}{losses}>"
+            f"{type(self.parts.plan.optimizer).__name__} in {history.seconds:.2g} s, "
+            f"stopped by {history.stop_reason}{losses}>"
         )
 
     @property
@@ -199,6 +159,35 @@ class Model:
         unit = 1 / self.parts.setup.targets.factor
         missed, total = ((((y - guess) / unit) ** 2).sum(axis=0) for guess in (predicted, y.mean(axis=0)))
         return float(np.mean(np.where(total > 0, 1 - missed / np.where(total > 0, total, 1), missed == 0)))
+
+    def to_network(self) -> Network:
+        """A float64 Network with the scaling folded in, so that its `forward(X)` is `outputs(X)`."""
+        from cbp.export.network import to_network
+
+        return to_network(self.parts)
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write an ONNX graph from raw float64 rows to `outputs`."""
+        from cbp.export.onnx import to_onnx
+
+        to_onnx(self.parts, path)
+
+    def to_c(self, path: str | os.PathLike[str], name: str = "model") -> None:
+        """Write a C99 header with `NAME_outputs(const double *x, double *out)`, for one raw row."""
+        from cbp.export.c import to_c
+
+        to_c(self.parts, path, name)
+
+    def to_torch(self) -> Any:
+        """A `torch.nn.Module` from raw float64 rows to `outputs`, which can be trained further."""
+        from cbp.export.torch import to_torch
+
+        return to_torch(self.parts)
+
+    def _repr_html_(self) -> str:
+        from cbp.export.html import to_html
+
+        return to_html(self.parts)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One more pass over these rows, in place. If it fails, the model stays as it was."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -18,25 +17,26 @@ SCHEDULES: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _check_fields(settings: Any) -> None:
-    """Fields of the same name have the same rule in every optimizer."""
-    for name, value in vars(settings).items():
-        label = f"{type(settings).__name__}'s {name}"
-        if name == "schedule":
-            value = value if callable(value) else checks.choice(f"{label}, unless a function,", value, SCHEDULES)
-        elif name in ("nesterov", "adaptive", "bayesian"):
-            value = checks.flag(label, value)
-        elif name in ("momentum", "beta1", "beta2"):
-            value = checks.number(label, value, below=1)
-        elif name == "memory":
-            value = checks.whole(label, value, 1)
-        else:
-            value = checks.number(label, value, positive=name != "epsilon")
-        object.__setattr__(settings, name, value)
+class _Settings:
+    def __post_init__(self) -> None:
+        """Fields of the same name have the same rule in every optimizer."""
+        for name, value in vars(self).items():
+            label = f"{type(self).__name__}'s {name}"
+            if name == "schedule":
+                value = value if callable(value) else checks.choice(f"{label}, unless a function,", value, SCHEDULES)
+            elif name in ("nesterov", "adaptive", "bayesian"):
+                value = checks.flag(label, value)
+            elif name in ("momentum", "beta1", "beta2"):
+                value = checks.number(label, value, below=1)
+            elif name == "memory":
+                value = checks.whole(label, value, 1)
+            else:
+                value = checks.number(label, value, positive=name != "epsilon")
+            object.__setattr__(self, name, value)
 
 
 @dataclass(frozen=True)
-class SGD:
+class SGD(_Settings):
     """Steps against each mini-batch's mean gradient. With `batch_size=1` it is per-sample back-propagation."""
 
     learning_rate: float = 0.01
@@ -45,13 +45,13 @@ class SGD:
     schedule: Schedule = "constant"
 
     def __post_init__(self) -> None:
-        _check_fields(self)
+        super().__post_init__()
         if self.nesterov and not self.momentum:
             raise ValueError("SGD's nesterov=True needs a momentum above 0")
 
 
 @dataclass(frozen=True)
-class Adam:
+class Adam(_Settings):
     """Kingma and Ba's Adam, with decoupled weight decay."""
 
     learning_rate: float = 0.001
@@ -60,46 +60,36 @@ class Adam:
     epsilon: float = 1e-8
     schedule: Schedule = "constant"
 
-    __post_init__ = _check_fields
-
 
 @dataclass(frozen=True)
-class SteepestDescent:
+class SteepestDescent(_Settings):
     """W ← W − η∇E, where E is summed over all rows. If `adaptive`, a step that raises E is undone and η adapts."""
 
     learning_rate: float = 0.01
     momentum: float = 0.0
     adaptive: bool = False
 
-    __post_init__ = _check_fields
-
 
 @dataclass(frozen=True)
-class RProp:
+class RProp(_Settings):
     """iRprop−: each weight has its own step size, and only the gradient's sign is used."""
 
     initial_step: float = 0.01
     max_step: float = 1.0
 
-    __post_init__ = _check_fields
-
 
 @dataclass(frozen=True)
-class LBFGS:
+class LBFGS(_Settings):
     """SciPy's limited-memory BFGS, remembering `memory` steps."""
 
     memory: int = 20
 
-    __post_init__ = _check_fields
-
 
 @dataclass(frozen=True)
-class LevenbergMarquardt:
+class LevenbergMarquardt(_Settings):
     """Damped Gauss–Newton steps on squared error. The Bayesian form also chooses its own weight decay."""
 
     bayesian: bool = False
-
-    __post_init__ = _check_fields
 
 
 MiniBatchOptimizer = SGD | Adam

@@ -1,5 +1,6 @@
 """Rows with their targets and weights: what training may ask of them, and the answers on one machine."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
@@ -10,7 +11,7 @@ from cbp import activations
 from cbp.checks import Array
 from cbp.data import flaws, summary
 from cbp.data.encoding import Encoding
-from cbp.data.matrix import Matrix, is_sparse
+from cbp.data.matrix import Matrix, chunks, is_sparse
 from cbp.data.schema import Schema
 from cbp.data.summary import Summary
 from cbp.data.targets import Target, complete, read_y
@@ -33,6 +34,9 @@ class Rows(Protocol):
 
     def split(self, fraction: float, seed: int) -> tuple[Self, Self]:
         """The rest, and that share held out, class by class. Each part's weights have a mean of 1."""
+
+    def fingerprint(self) -> str:
+        """A hash of the rows, targets and weights, by which a checkpoint knows its data."""
 
     def is_within(self, limit: float) -> bool:
         """Whether X has no gap, and no value larger than this."""
@@ -100,6 +104,16 @@ class LocalRows:
             raise ValueError(f"validation={fraction} cannot hold out any of these {self.count} rows")
         rest, part = self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
         return rest.weights_divided_by(rest.mean_weight), part.weights_divided_by(part.mean_weight)
+
+    def fingerprint(self) -> str:
+        import hashlib
+
+        digest = hashlib.sha256(repr((self.count, self.X.shape[1], self.targets.shape)).encode())
+        parts = (chunk for _, chunk in chunks(self.X, self.index))
+        for part in itertools.chain(parts, [self.targets], [] if self.weights is None else [self.weights]):
+            for array in (part.data, part.indices, part.indptr) if is_sparse(part) else (part,):
+                digest.update(np.ascontiguousarray(array, dtype=np.float64).data)
+        return digest.hexdigest()
 
     def is_within(self, limit: float) -> bool:
         return flaws.is_within(self.X, self.index, limit)

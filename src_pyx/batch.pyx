@@ -1,4 +1,7 @@
-# A batch's gradient, in rounds of two phases: blocks of samples go forward and back, then pieces of weights add them up.
+# A batch's gradient, in rounds of two phases: blocks of samples go forward and back; pieces of weights add them up.
+#
+# Between the phases, data passes from core to core. In a small network each block's sums are less to pass than its
+# signals, so the block makes them itself, and the pieces only add those.
 
 cdef enum:
     ROUND_ROWS = 512  # a larger batch takes several rounds, so its scratch stays small
@@ -9,6 +12,8 @@ cdef struct Batch:
     Dropout dropout
     Block* blocks  # for each thread
     real** tiles  # for each thread
+    Signals* own_signals  # for each thread, if there are block sums
+    real* block_sums  # NULL if the pieces read the whole round's signals instead
     Piece* pieces
     Py_ssize_t piece_count, capacity
     double* losses  # for each strip of the round
@@ -20,29 +25,49 @@ cdef struct Batch:
     Sink sink
 
 
+cdef Signals new_signals(Arena arena, const Layout* layout, Py_ssize_t capacity) except *:
+    cdef Py_ssize_t h, panels = 0, stride = (capacity + 1) * PANEL, y_size = capacity // PANEL * layout.y_stride
+    for h in range(layout.depth):
+        panels += groups(layout.layers[h].fan_out, PANEL)
+    cdef real* y = arena.reals(y_size + panels * stride)
+    return Signals(y, y + y_size, stride, <Py_ssize_t*>arena.zeros(capacity + 2 * LINE, sizeof(Py_ssize_t)), 0)
+
+
+cdef bint sums_are_smaller(const Layout* layout, Py_ssize_t capacity) noexcept nogil:
+    """Whether each block's sums are much less to send to another core than its signals."""
+    cdef Py_ssize_t h, units = 0
+    for h in range(layout.depth):
+        units += layout.layers[h].fan_in + layout.layers[h].fan_out
+    if layout.sparse or capacity < BLOCK_ROWS:
+        return False
+    return layout.packed < 0.6 * units * min(<Py_ssize_t>BLOCK_ROWS, capacity // 2)
+
+
 cdef Batch* new_batch(Arena arena, Examples examples, Py_ssize_t size, int threads) except NULL:
     cdef Batch* batch = <Batch*>arena.zeros(1, sizeof(Batch))
     cdef Layout* layout = &batch.layout
-    cdef Py_ssize_t h, panels = 0, tile = TILE_ROWS * PANEL
+    cdef Py_ssize_t thread, tile = PIECE_ROWS * PANEL
     batch.layout, batch.lesson = examples.lay_out(arena, LEARN, False), examples.lesson
     batch.capacity = round_up(groups(size, groups(size, ROUND_ROWS)), PANEL)
     batch.work = 3 * layout.work
-    batch.blocks = new_blocks(arena, layout, threads, False)
-    if layout.sparse:
-        tile = round_up(layout.layers.fan_out, PANEL) * SPARSE_PIECE_ROWS
-    batch.tiles = <real**>arena.zeros(threads, sizeof(real*))
-    for h in range(threads):
-        batch.tiles[h] = arena.reals(tile + 2 * LINE)
     batch.piece_count = cut_pieces(layout, NULL)
     batch.pieces = <Piece*>arena.zeros(batch.piece_count, sizeof(Piece))
     cut_pieces(layout, batch.pieces)
     batch.losses = <double*>arena.zeros(batch.capacity // PANEL, sizeof(double))
-    for h in range(layout.depth):
-        panels += groups(layout.layers[h].fan_out, PANEL)
-    batch.signals.delta_stride = (batch.capacity + 1) * PANEL
-    batch.signals.y = arena.reals(batch.capacity // PANEL * layout.y_stride + panels * batch.signals.delta_stride)
-    batch.signals.deltas = batch.signals.y + batch.capacity // PANEL * layout.y_stride
-    batch.signals.rows = <Py_ssize_t*>arena.zeros(batch.capacity, sizeof(Py_ssize_t))
+    if sums_are_smaller(layout, batch.capacity):
+        layout.block_strips = BLOCK_ROWS // PANEL
+        batch.block_sums = arena.reals((groups(batch.capacity, BLOCK_ROWS) + 1) * layout.packed)
+        batch.own_signals = <Signals*>arena.zeros(threads, sizeof(Signals))
+        for thread in range(threads):
+            batch.own_signals[thread] = new_signals(arena, layout, BLOCK_ROWS)
+    else:
+        batch.signals = new_signals(arena, layout, batch.capacity)
+    batch.blocks = new_blocks(arena, layout, threads, False)
+    if layout.sparse:
+        tile = round_up(layout.layers.fan_out, PANEL) * SPARSE_PIECE_ROWS
+    batch.tiles = <real**>arena.zeros(threads, sizeof(real*))
+    for thread in range(threads):
+        batch.tiles[thread] = arena.reals(tile + 2 * LINE)
     return batch
 
 
@@ -51,21 +76,25 @@ cdef void propagate_block(void* job, Py_ssize_t task, int thread) noexcept nogil
     cdef const Layout* layout = &batch.layout
     cdef const real* weights = batch.sink.memory.weights
     cdef Block block = batch.blocks[thread]
-    cdef Py_ssize_t strips = groups(batch.signals.count, PANEL), strip = strips * task // batch.block_count
+    cdef Signals signals = batch.signals
+    cdef Py_ssize_t strips = groups(signals.count, PANEL), strip = strips * task // batch.block_count
     cdef Py_ssize_t s, ahead, first = strip * PANEL, turn = batch.turn + first
-    block.y = batch.signals.y + strip * layout.y_stride
-    block.count = min(batch.signals.count, strips * (task + 1) // batch.block_count * PANEL) - first
+    block.count = min(signals.count, strips * (task + 1) // batch.block_count * PANEL) - first
+    if batch.block_sums != NULL:
+        signals, first = batch.own_signals[thread], 0
+        signals.count = block.count
+    block.y = signals.y + first // PANEL * layout.y_stride
 
-    present(
-        layout, &batch.lesson, weights, batch.order.positions, turn, &block, batch.signals.rows + first, &batch.dropout
-    )
+    present(layout, &batch.lesson, weights, batch.order.positions, turn, &block, signals.rows + first, &batch.dropout)
     if batch.order.positions != NULL:  # this thread will likely take the same block of the next round
         ahead = turn + batch.signals.count
         for s in range(ahead, min(ahead + block.count, batch.order.drawn)):
             prefetch_example(&batch.lesson, batch.order.positions[s])
     judge_block(layout, &batch.lesson.loss, &block, batch.losses + strip)
     backward(layout, weights, &block)
-    leave_deltas(layout, &block, &batch.signals, first)
+    leave_deltas(layout, &block, &signals, first)
+    if batch.block_sums != NULL:
+        block_gradient(layout, &signals, batch.block_sums + task * layout.packed)
 
 
 cdef void sum_piece(void* job, Py_ssize_t task, int thread) noexcept nogil:
@@ -75,7 +104,11 @@ cdef void sum_piece(void* job, Py_ssize_t task, int thread) noexcept nogil:
     if task == batch.piece_count:  # shuffling ahead is one more task, so that no thread waits for it
         draw(&batch.order, batch.turn + 3 * batch.capacity)
         return
-    if batch.layout.sparse and piece.layer == batch.layout.layers:
+    if batch.block_sums != NULL:
+        squares = add_block_gradients(
+            piece, batch.block_sums, batch.block_count, batch.layout.packed, &batch.sink, batch.tiles[thread]
+        )
+    elif batch.layout.sparse and piece.layer == batch.layout.layers:
         squares = sparse_gradient(&batch.lesson.inputs.source, piece, &batch.signals, &batch.sink, batch.tiles[thread])
     else:
         squares = dense_gradient(&batch.layout, piece, &batch.signals, &batch.sink, batch.tiles[thread])
@@ -87,9 +120,11 @@ cdef inline double step_work(const Batch* batch, Py_ssize_t rows) noexcept nogil
     return rows * batch.work + 20.0 * batch.layout.packed / LANES
 
 
-cdef int run_batch(Batch* batch, Team* team, Py_ssize_t turn, Py_ssize_t size, bint updates, double* loss) except -1 nogil:
+cdef int run_batch(
+    Batch* batch, Team* team, Py_ssize_t turn, Py_ssize_t size, bint updates, double* loss
+) except -1 nogil:
     """Store the total loss of `size` examples from `turn` on, and update the weights or fill the totals."""
-    cdef Py_ssize_t strips, strip, end = turn + size
+    cdef Py_ssize_t strips, strip, shares, end = turn + size
     batch.turn, loss[0] = turn, 0
     draw(&batch.order, turn + batch.capacity)
     while batch.turn < end:
@@ -99,7 +134,8 @@ cdef int run_batch(Batch* batch, Team* team, Py_ssize_t turn, Py_ssize_t size, b
         batch.sink.opens = batch.turn == turn
         batch.sink.closes = updates and batch.turn + batch.signals.count == end
         strips = groups(batch.signals.count, PANEL)
-        batch.block_count = min(strips, round_up(groups(strips, batch.layout.block_strips), team.size))
+        shares = team.size if batch.block_sums == NULL else 2  # block sums must not depend on the team's size
+        batch.block_count = min(strips, round_up(groups(strips, batch.layout.block_strips), shares))
         run_phase(team, propagate_block, batch, batch.block_count)
         run_phase(team, sum_piece, batch, batch.piece_count + 1)
         for strip in range(strips):

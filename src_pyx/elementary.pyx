@@ -9,7 +9,7 @@ cdef inline double whole_numbers_only() noexcept nogil:
 
 
 cdef inline vec split_exp(vec x, double steepness, vec* power, vec* r) noexcept nogil:
-    """Write e^(steepness x) as 2^n 2^r with |r| <= ½. Stores 2^n and r, and returns (2^r - 1) / r by Taylor's series."""
+    """Write e^(steepness x) as 2^n 2^r with |r| <= ½. Stores 2^n and r; returns (2^r - 1) / r, by Taylor's series."""
     cdef int k, terms = 13 if sizeof(real) == 8 else 6
     cdef vec rounder = splat(1.5 * whole_numbers_only() + EXPONENT_BIAS)
     cdef vec biased = fma(x, splat(steepness / LN2), rounder), series

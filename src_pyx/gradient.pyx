@@ -1,7 +1,7 @@
 # The gradient:  -∂E/∂wʰᵢⱼ = Σ over samples of δʰⱼ yʰ⁻¹ᵢ.
 #
-# The weights are cut into pieces, and one thread adds up all samples for a piece, in order. No sum is ever split,
-# so the result does not depend on the number of threads. A finished tile goes into the update rule or a float64 total.
+# The weights are cut into pieces, and one thread finishes each piece's sums, in an order that does not depend on the
+# number of threads. A finished tile goes into the update rule or a float64 total.
 
 cdef enum:
     PIECE_ROWS = 24 * TILE_ROWS
@@ -119,7 +119,7 @@ cdef double dense_gradient(
             rows = tile_height(piece.end_row - first)
             at = layer.at + panel * layer.panel_stride + first * PANEL
             if sink.closes:
-                prefetch_reals(sink.memory.weights + at, TILE_ROWS * PANEL)
+                claim_reals(sink.memory.weights + at, TILE_ROWS * PANEL)
                 if sink.step.method == ADAM:
                     prefetch_reals(sink.memory.first + at, TILE_ROWS * PANEL)
                     prefetch_reals(sink.memory.second + at, TILE_ROWS * PANEL)
@@ -129,6 +129,40 @@ cdef double dense_gradient(
             )
             squares += deliver(sink, layer, panel, first, rows, tile)
             first += rows
+    return squares
+
+
+cdef void block_gradient(const Layout* layout, const Signals* signals, real* out) noexcept nogil:
+    """All of one block's sums, packed like the weights."""
+    cdef const Layer* layer
+    cdef const real* deltas = signals.deltas
+    cdef Py_ssize_t h, panel
+    for h in range(layout.depth):
+        layer = layout.layers + h
+        for panel in range(groups(layer.fan_out, PANEL)):
+            product(
+                out + layer.at + panel * layer.panel_stride, layer.rows, layer.fan_out - panel * PANEL,
+                signals.y + layer.below, layout.y_stride, deltas, signals.count, NULL,
+            )
+            deltas += signals.delta_stride
+
+
+cdef double add_block_gradients(
+    const Piece* piece, const real* sums, Py_ssize_t blocks, Py_ssize_t stride, const Sink* sink, real* tile
+) noexcept nogil:
+    cdef const Layer* layer = piece.layer
+    cdef const real* part
+    cdef vec total
+    cdef Py_ssize_t panel, block, v, rows = piece.end_row - piece.first_row
+    cdef double squares = 0
+    for panel in range(piece.first_panel, piece.end_panel):
+        part = sums + layer.at + panel * layer.panel_stride + piece.first_row * PANEL
+        for v in range(rows * VECTORS):
+            total = load(part + v * LANES)
+            for block in range(1, blocks):
+                total = add(total, load(part + block * stride + v * LANES))
+            store(tile + v * LANES, total)
+        squares += deliver(sink, layer, panel, piece.first_row, rows, tile)
     return squares
 
 

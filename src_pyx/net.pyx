@@ -52,7 +52,9 @@ cdef void dense_layer(const Layout* layout, const Layer* layer, const real* weig
             activate_units(layout, layer, block, strip, panel * PANEL, count)
 
 
-cdef void narrow_layer(const Layout* layout, const Layer* layer, const real* weights, const Block* block) noexcept nogil:
+cdef void narrow_layer(
+    const Layout* layout, const Layer* layer, const real* weights, const Block* block
+) noexcept nogil:
     """A tile of one or two units would wait on its own sums, so each unit takes the whole block as a row product."""
     cdef real[BLOCK_ROWS] net
     cdef const real* biases = biases_of(layer, weights, 0)
@@ -81,7 +83,8 @@ cdef inline void start_row(const Layer* layer, const real* weights, real* net) n
 cdef void add_picked_rows(
     const Layer* layer, const real* weights, const real* x, const Py_ssize_t* picks, Py_ssize_t count, real* net
 ) noexcept nogil:
-    row_product(net, weights + layer.at, layer.fan_out, RowProduct(x, 1, picks, count, layer.row_stride, layer.panel_stride))
+    cdef RowProduct task = RowProduct(x, 1, picks, count, layer.row_stride, layer.panel_stride)
+    row_product(net, weights + layer.at, layer.fan_out, task)
 
 
 cdef void sparse_net(

@@ -105,6 +105,7 @@ cdef void visit_for_slopes(void* job, Block* block, Py_ssize_t first) noexcept n
     cdef double factor
     cdef Py_ssize_t[BLOCK_ROWS] rows
     cdef Py_ssize_t member, k, strip, i, s, column, row_size = layout.top.fan_out * scaling.columns
+    cdef Py_ssize_t input_slope = layout.input_slope if features.count else -1
     if not gather_checked(query, block, first, rows):
         return
     for member in range(query.function.members):
@@ -113,7 +114,7 @@ cdef void visit_for_slopes(void* job, Block* block, Py_ssize_t first) noexcept n
         for k in range(layout.top.fan_out):
             seed_output(layout, block, k)
             backward(layout, weights, block)
-            pass_down(layout, layout.layers, weights, block, layout.input_delta, layout.input_slope if features.count else -1)
+            pass_down(layout, layout.layers, weights, block, layout.input_delta, input_slope)
             for strip in range(groups(block.count, PANEL)):
                 delta = own_at(layout, block, strip, layout.input_delta)
                 out = query.out + (first + strip * PANEL) * row_size + k * scaling.columns

@@ -177,7 +177,8 @@ def total_gradient(Examples examples not None, weights, int threads):
     batch.sink.memory.weights = arena.reals(layout.packed)
     batch.sink.totals = <double*>arena.zeros(layout.packed, sizeof(double))
     transfer_weights(layout, <real*>data_of(weights, REAL, layout.parameters), batch.sink.memory.weights, True, threads)
-    run_team(lead_total, &total, helpful_threads(threads, step_work(batch, batch.capacity) / 2, step_work(batch, count)))
+    threads = helpful_threads(threads, step_work(batch, batch.capacity) / 2, step_work(batch, count))
+    run_team(lead_total, &total, threads)
 
     gradient = new_array((layout.parameters,), cnp.NPY_FLOAT64, False)
     cdef double* out = <double*>cnp.PyArray_DATA(gradient)

@@ -3,6 +3,9 @@
 # A matrix is cut into panels of PANEL columns, and each panel's rows follow one another in memory. A product
 # broadcasts single numbers of A against whole rows of a panel of B, and keeps a tile of C in registers.
 
+cdef enum:
+    ROWS_AHEAD = 64  # prefetches run far enough ahead to hide a fetch from a distant core
+
 cdef struct Tile:
     real* c
     const real* a
@@ -37,9 +40,10 @@ cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transp
     cdef const real* b = tile.b
     cdef const real* factor = tile.factor
     cdef real* c = tile.c
-    cdef Py_ssize_t k, left = tile.depth, a_stride = tile.a_stride
-    cdef int r, v, step
+    cdef Py_ssize_t k, _pair, left = tile.depth, a_stride = tile.a_stride
+    cdef int r, v, step, _step
 
+    claim_reals(c, rows * PANEL)
     if transposed and tile.resume:
         for r in range(rows):
             for v in range(vectors):
@@ -53,8 +57,9 @@ cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transp
             for v in range(vectors):
                 sums[r * VECTORS + v] = splat(0)
     if transposed:
-        for k in range(left >> 1):
-            for step in range(2):
+        for _pair in range(left >> 1):
+            for _step in range(2):
+                prefetch_far(a + ROWS_AHEAD * a_stride)
                 accumulate(sums, rows, vectors, a, 1, b)
                 a += a_stride
                 b += PANEL
@@ -67,6 +72,7 @@ cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transp
     else:
         while left >= PANEL:
             prefetch_reals(a + a_stride, rows * PANEL)
+            prefetch_reals(a + 2 * rows * PANEL, rows * PANEL)
             for k in range(PANEL // 2):
                 for step in range(2):
                     accumulate(sums, rows, vectors, a + 2 * k + step, PANEL, b)

@@ -35,6 +35,7 @@ cdef extern from "<simd/vector.h>" nogil:
 cdef extern from "<simd/machine.h>" nogil:
     void prefetch(const void* at)
     void prefetch_far(const void* at)
+    void prefetch_to_write(const void* at)
 
 cdef enum:
     LINE = 64  # bytes in a cache line
@@ -91,3 +92,10 @@ cdef inline void prefetch_reals(const real* at, Py_ssize_t count) noexcept nogil
     cdef Py_ssize_t line
     for line in range(groups(count * sizeof(real), LINE)):
         prefetch(<const char*>at + line * LINE)
+
+
+cdef inline void claim_reals(const real* at, Py_ssize_t count) noexcept nogil:
+    """Ask early for lines that another core may have read, rather than wait for each at its store."""
+    cdef Py_ssize_t line
+    for line in range(groups(count * sizeof(real), LINE)):
+        prefetch_to_write(<const char*>at + line * LINE)

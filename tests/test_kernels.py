@@ -1,4 +1,4 @@
-"""The kernels against the NumPy oracle and finite differences. test_isas.py repeats this file on each instruction set."""
+"""The kernels against the NumPy oracle and finite differences. test_isas.py repeats this on each instruction set."""
 
 import numpy as np
 import pytest

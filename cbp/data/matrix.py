@@ -67,7 +67,7 @@ def _as_csr(X: Any, name: str) -> Matrix:
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    X.data, X.indices, X.indptr = (np.require(part, requirements="CA") for part in (X.data, X.indices, X.indptr))
+    X.data, X.indices, X.indptr = (np.require(part, requirements=["C", "A"]) for part in (X.data, X.indices, X.indptr))
     return X
 
 

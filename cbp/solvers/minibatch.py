@@ -1,6 +1,7 @@
 """SGD and Adam. The steps run in src_pyx/epoch.pyx; this hands them their rates, a slice of an epoch at a time."""
 
 import math
+import time
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from cbp.checks import Array
 from cbp.objective import LocalObjective
 from cbp.optimizers import Adam, MiniBatchOptimizer, schedule_factors
 from cbp.solvers.base import Solver, State
+from cbp.solvers.throttle import Throttle
 
 SLICE_WORK = 2e8  # vector multiply-adds: some tens of milliseconds
 SLICE_STEPS = 1 << 16
@@ -54,6 +56,7 @@ class MiniBatchSolver(Solver):
         self.trainer = objective.engine.Trainer(objective.examples, self.batch_size, threads, **rule)
         self.trainer.write(0, objective.setup.architecture.cast(parameters))
         self.slice_steps = max(1, min(SLICE_STEPS, int(SLICE_WORK / (self.trainer.step_work + 1000))))
+        self.throttle = Throttle(self.trainer.step_work, self.batch_size)
 
     def begin_epoch(self) -> None:
         self.trainer.begin(self.epoch, self.shuffle)
@@ -72,7 +75,11 @@ class MiniBatchSolver(Solver):
             self.begun = True
         first = self.trainer.place[0] // self.batch_size
         slices = -(-(self.epoch_steps - first) // self.slice_steps)
-        self.trainer.advance(self.rates(first, -(-(self.epoch_steps - first) // slices)), threads)
+        rates = self.rates(first, -(-(self.epoch_steps - first) // slices))
+        for steps, count in self.throttle.plan(len(rates), threads):
+            start = time.perf_counter()
+            self.trainer.advance(rates[steps], count)
+            self.throttle.record(count, len(rates[steps]), time.perf_counter() - start)
         turn, _, loss = self.trainer.place
         if turn < self.objective.rows and math.isfinite(loss):
             return None

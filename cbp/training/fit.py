@@ -9,10 +9,11 @@ from cbp import checks, threads
 from cbp.architecture import Architecture
 from cbp.checks import Array
 from cbp.history import History
-from cbp.model import Model, Parts, Sequel
+from cbp.model import Model
 from cbp.network import Network
 from cbp.objective import Objective, Setup
 from cbp.optimizers import LBFGS, Adam, LevenbergMarquardt, MiniBatchOptimizer, RProp, SteepestDescent
+from cbp.parts import Parts, Sequel
 from cbp.plan import Plan
 from cbp.rows import require_reachable
 from cbp.solvers.base import Solver, member_seed
@@ -65,7 +66,7 @@ class Fit:
         self.setup = self._set_up()
         self._check_data()
         objective = problem.rows.objective(self.setup)
-        validation = problem.validation and problem.validation.objective(self.setup)
+        validation = problem.validation.objective(self.setup) if problem.validation else None
         rules = Rules(plan.epochs, options.patience, options.goal)
         # Network 0 of restart 0 is member 0, so more restarts or networks only add to what one alone would find.
         groups = [

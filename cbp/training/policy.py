@@ -1,6 +1,5 @@
 """What each "auto" becomes. Every rule looks only at the data's size and kind."""
 
-from dataclasses import replace
 from typing import TypeVar
 
 from cbp import activations, losses

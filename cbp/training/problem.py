@@ -24,6 +24,7 @@ class Problem:
     validation: Rows | None
     mean_weight: float  # before that division
     class_weights: Array | None
+    on_cluster: bool = False  # where each epoch costs a round of messages
 
 
 def possible_tasks(options: Options) -> list[str]:
@@ -97,7 +98,7 @@ def read_problem(X: Any, y: Any, sample_weight: Any, options: Options) -> Proble
     if isinstance(options.validation, float):
         rows, validation = rows.split(options.validation, options.seed)
     elif options.validation is not None:
-        validation = read_rows(schema, target, *options.validation, prefix="validation's ").weighted_by_class(
-            class_weights
-        )
+        validation = read_rows(
+            schema, target, options.validation[0], options.validation[1], prefix="validation's "
+        ).weighted_by_class(class_weights)
     return Problem(schema, target, rows, validation, mean_weight, class_weights)

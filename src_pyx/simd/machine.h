@@ -18,6 +18,7 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 #define atomic_replace(p, old, x) (_InterlockedCompareExchange64(p, x, old) == (old))
 #define prefetch(p) _mm_prefetch((const char *)(p), _MM_HINT_T0)
 #define prefetch_far(p) _mm_prefetch((const char *)(p), _MM_HINT_T1)
+#define prefetch_to_write(p) _m_prefetchw(p)
 #else
 #define atomic_read(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define atomic_write(p, x) __atomic_store_n(p, x, __ATOMIC_RELEASE)
@@ -25,6 +26,7 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 #define atomic_replace(p, old, x) __sync_bool_compare_and_swap(p, old, x)
 #define prefetch(p) __builtin_prefetch(p, 0, 3)
 #define prefetch_far(p) __builtin_prefetch(p, 0, 2)
+#define prefetch_to_write(p) __builtin_prefetch(p, 1, 3)
 #endif
 
 #if defined(__x86_64__) || defined(_M_X64)

@@ -1,0 +1,55 @@
+"""A model as plain data: the one description that prediction, storage and each export walk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbp.checks import Array
+from cbp.data.schema import Schema
+from cbp.data.targets import Target
+from cbp.history import History
+from cbp.network import Network
+from cbp.objective import Setup
+from cbp.optimizers import MiniBatchOptimizer
+from cbp.plan import Plan
+from cbp.predictor import Predictor
+from cbp.solvers.base import State
+
+
+@dataclass(frozen=True, eq=False)
+class Sequel:
+    """How `partial_fit` goes on."""
+
+    optimizer: MiniBatchOptimizer | None  # None after a stated full-batch solver
+    batch_size: int
+    shuffle: bool
+    weight_decay: float
+    mean_weight: float
+    class_weights: Array | None
+    memories: tuple[State, ...]  # each network's optimizer state; empty to start afresh
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """All that a model is made of. It holds no training row."""
+
+    plan: Plan
+    schema: Schema
+    target: Target
+    setup: Setup
+    networks: tuple[Network, ...]
+    history: History
+    sequel: Sequel
+    threads: int | None
+
+    @property
+    def output_units(self) -> tuple[Array, Array]:
+        """The centre and spread that take the networks' outputs into the user's units."""
+        if self.target.task == "regression":
+            return self.setup.targets.centre, 1 / self.setup.targets.factor
+        return np.zeros(self.setup.architecture.outputs), np.ones(self.setup.architecture.outputs)
+
+    def predictor(self, networks: Sequence[Network]) -> Predictor:
+        buffers, setup = [network.buffer for network in networks], self.setup
+        return Predictor(setup.architecture, buffers, setup.inputs, *self.output_units, self.threads, self.schema.names)
