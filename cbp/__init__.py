@@ -1,5 +1,8 @@
 """Multilayer perceptrons, trained by back-propagation in Cython kernels. Start with `cbp.train(X, y)`."""
 
+import importlib
+from types import ModuleType
+
 from cbp import datasets
 from cbp.about import info
 from cbp.errors import DivergedError, Interrupted, TooLargeError
@@ -33,3 +36,10 @@ __all__ = [
     "info",
     "train",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The integrations need heavy packages, so each is imported on first use."""
+    if name in ("dask", "plot", "sklearn"):
+        return importlib.import_module(f"cbp.{name}")
+    raise AttributeError(f"module 'cbp' has no attribute {name!r}")
