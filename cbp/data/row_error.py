@@ -1,0 +1,17 @@
+"""An error that names a row, and can rename it when the rows were only a part of the user's."""
+
+from typing import Any
+
+
+class RowError(ValueError):
+    """Its message is `before`, the row's number, and `after`."""
+
+    def __init__(self, before: str, row: int, after: str = "") -> None:
+        super().__init__(f"{before}{row}{after}")
+        self.before, self.row, self.after = before, int(row), after
+
+    def at(self, row: int) -> "RowError":
+        return RowError(self.before, row, self.after)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RowError, (self.before, self.row, self.after)
