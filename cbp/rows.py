@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,17 @@ class Rows(Protocol):
     def density(self) -> float | None:
         """The share of non-zeros, or None if the rows are dense."""
 
+    @property
+    def mean_weight(self) -> float: ...
+
+    def class_totals(self, classes: int) -> Array:
+        """The total weight of each class."""
+
+    def weighted_by_class(self, class_weights: Array | None) -> Self:
+        """Rows whose weight becomes 0 are left out."""
+
+    def weights_divided_by(self, mean: float) -> Self: ...
+
     def split(self, fraction: float, seed: int) -> tuple[Self, Self]:
         """The rest, and that share held out, class by class. Each part's weights have a mean of 1."""
 
@@ -54,6 +65,9 @@ class Rows(Protocol):
         self, objective: Any, parameters: Array, optimizer: MiniBatchOptimizer, **settings: Any
     ) -> Solver:
         """`objective` is this object's own, and `settings` are those of `MiniBatchSolver`."""
+
+
+SomeRows = TypeVar("SomeRows", bound=Rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +93,10 @@ class LocalRows:
         weights = None if self.weights is None else self.weights[positions]
         return replace(self, targets=self.targets[positions], index=index, weights=weights)
 
+    def class_totals(self, classes: int) -> Array:
+        return np.bincount(self.targets, self.weights, classes)
+
     def weighted_by_class(self, class_weights: Array | None) -> Self:
-        """Rows whose weight becomes 0 are left out."""
         if class_weights is None:
             return self
         weights = class_weights[self.targets] * (1 if self.weights is None else self.weights)
@@ -91,7 +107,7 @@ class LocalRows:
 
     @property
     def mean_weight(self) -> float:
-        return 1.0 if self.weights is None else float(self.weights.max() * (self.weights / self.weights.max()).mean())
+        return 1.0 if self.weights is None else mean_of(self.weights)
 
     def weights_divided_by(self, mean: float) -> Self:
         if self.weights is None and mean == 1:
@@ -100,10 +116,7 @@ class LocalRows:
 
     def split(self, fraction: float, seed: int) -> tuple[Self, Self]:
         held = held_out(self.targets, fraction, seed)
-        if not held.any():
-            raise ValueError(f"validation={fraction} cannot hold out any of these {self.count} rows")
-        rest, part = self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
-        return rest.weights_divided_by(rest.mean_weight), part.weights_divided_by(part.mean_weight)
+        return balanced_parts(self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held)), fraction)
 
     def fingerprint(self) -> str:
         import hashlib
@@ -138,6 +151,17 @@ class LocalRows:
         return MiniBatchSolver(objective, parameters, optimizer, **settings)
 
 
+def mean_of(weights: Array, counts: Sequence[int] | None = None) -> float:
+    """Their sum might overflow."""
+    return float(weights.max() * np.average(weights / weights.max(), weights=counts))
+
+
+def balanced_parts(rest: SomeRows, held: SomeRows, fraction: float) -> tuple[SomeRows, SomeRows]:
+    if not held.count:
+        raise ValueError(f"validation={fraction} cannot hold out any of these {rest.count} rows")
+    return rest.weights_divided_by(rest.mean_weight), held.weights_divided_by(held.mean_weight)
+
+
 def held_out(targets: Array, fraction: float, seed: int) -> Array:
     """True for a random share of the rows, taken evenly from each class. Every class keeps a row for training."""
     rows = len(targets)
@@ -153,19 +177,26 @@ def held_out(targets: Array, fraction: float, seed: int) -> Array:
     return held
 
 
+def weighted_rows(sample_weight: Any, rows: int) -> tuple[Array | None, Array | None]:
+    """The index of the rows that have weight, unless all do, and their weights."""
+    if sample_weight is None:
+        return None, None
+    weights = read_sample_weight(sample_weight, rows)
+    return (None, weights) if weights.all() else (np.flatnonzero(weights), weights[weights > 0])
+
+
+def require_rows(rows: int, weighted: int, name: str) -> None:
+    if not rows:
+        raise ValueError(f"{name} has no rows")
+    if not weighted:
+        raise ValueError("sample_weight is zero for every row")
+
+
 def read_labelled(y: Any, sample_weight: Any, name: str = "y") -> tuple[Array, bool, Array | None, Array | None, int]:
     """The rows of y that have weight, whether it is categorical, their index and weights, and the count of all."""
     y, categorical = read_y(y, name)
-    if not len(y):
-        raise ValueError(f"{name} has no rows")
-    index = weights = None
-    if sample_weight is not None:
-        weights = read_sample_weight(sample_weight, len(y))
-        if not weights.any():
-            raise ValueError("sample_weight is zero for every row")
-        if not weights.all():
-            index = np.flatnonzero(weights)
-            weights = weights[index]
+    index, weights = weighted_rows(sample_weight, len(y))
+    require_rows(len(y), len(y if index is None else index), name)
     return complete(y, index, name), categorical, index, weights, len(y)
 
 

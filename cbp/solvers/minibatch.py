@@ -28,6 +28,14 @@ def _rule(optimizer: MiniBatchOptimizer, weight_decay: float) -> dict[str, Any]:
     return {"method": method, "beta1": optimizer.momentum, "penalty": weight_decay}
 
 
+def scheduled_rates(optimizer: MiniBatchOptimizer, first: int, count: int, total: int) -> Array:
+    """The learning rates of some of a run's `total` steps."""
+    if optimizer.schedule == "constant":
+        return np.full(count, optimizer.learning_rate)
+    done = (np.arange(count) + float(first)) / float(total)
+    return optimizer.learning_rate * schedule_factors(optimizer.schedule, done)
+
+
 class MiniBatchSolver(Solver):
     def __init__(
         self,
@@ -63,11 +71,8 @@ class MiniBatchSolver(Solver):
 
     def rates(self, first: int, count: int) -> Array:
         """For these steps of the epoch."""
-        if self.optimizer.schedule == "constant":
-            return np.full(count, self.optimizer.learning_rate)
-        steps = np.arange(first, first + count) + float(self.epoch * self.epoch_steps)
-        done = steps / float(self.epochs * self.epoch_steps)
-        return self.optimizer.learning_rate * schedule_factors(self.optimizer.schedule, done)
+        taken, total = self.epoch * self.epoch_steps, self.epochs * self.epoch_steps
+        return scheduled_rates(self.optimizer, taken + first, count, total)
 
     def advance(self, threads: int) -> float | None:
         if not self.begun:

@@ -1,5 +1,6 @@
 """The user's data, read and checked: what is to be learned."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ class Problem:
     mean_weight: float  # before that division
     class_weights: Array | None
     on_cluster: bool = False  # where each epoch costs a round of messages
+    shards: int = 1  # each takes its share of every batch
 
 
 def possible_tasks(options: Options) -> list[str]:
@@ -87,10 +89,16 @@ def read_problem(X: Any, y: Any, sample_weight: Any, options: Options) -> Proble
         raise ValueError("X has no columns")
     target = settle_target(options, examine(y, categorical, task))
     rows = LocalRows(X, target.encode(y), index, weights)
+    return pose(schema, target, rows, options, lambda X, y: read_rows(schema, target, X, y, prefix="validation's "))
 
+
+def pose(
+    schema: Schema, target: Target, rows: Rows, options: Options, read_validation: Callable[[Any, Any], Rows]
+) -> Problem:
+    """Weighs the rows and sets the validation rows aside, wherever they lie."""
     class_weights = None
     if options.class_weight is not None:
-        totals = np.bincount(rows.targets, weights, target.outputs)
+        totals = rows.class_totals(target.outputs)
         class_weights = weights_of_classes(options.class_weight, np.asarray(target.classes), totals)
     rows = rows.weighted_by_class(class_weights)
     mean_weight = rows.mean_weight
@@ -98,7 +106,5 @@ def read_problem(X: Any, y: Any, sample_weight: Any, options: Options) -> Proble
     if isinstance(options.validation, float):
         rows, validation = rows.split(options.validation, options.seed)
     elif options.validation is not None:
-        validation = read_rows(
-            schema, target, options.validation[0], options.validation[1], prefix="validation's "
-        ).weighted_by_class(class_weights)
+        validation = read_validation(*options.validation).weighted_by_class(class_weights)
     return Problem(schema, target, rows, validation, mean_weight, class_weights)
