@@ -8,7 +8,7 @@ from cbp.about import info
 from cbp.errors import DivergedError, Interrupted, TooLargeError
 from cbp.history import Epoch, History
 from cbp.losses import Huber, Quantile
-from cbp.model import Model
+from cbp.model import Model, load
 from cbp.network import Backprop, Network
 from cbp.optimizers import LBFGS, SGD, Adam, LevenbergMarquardt, RProp, SteepestDescent
 from cbp.training.api import train
@@ -34,6 +34,7 @@ __all__ = [
     "__version__",
     "datasets",
     "info",
+    "load",
     "train",
 ]
 

@@ -1,24 +1,23 @@
 """A trained model: networks, with the way from the user's data to them and back."""
 
-import math
+import io
 import os
-import time
 from collections.abc import Mapping
-from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Literal, Self, overload
 
 import numpy as np
 
-from cbp import activations, checks, threads
+from cbp import activations, checks
+from cbp.atomic import write_atomically
 from cbp.checks import Array
 from cbp.data.targets import complete, read_y
-from cbp.errors import DivergedError
 from cbp.history import History
 from cbp.network import Network
+from cbp.partial_fit import one_more_pass
 from cbp.parts import Parts
-from cbp.rows import read_rows, require_reachable, require_same_rows
-from cbp.solvers.base import member_seed
+from cbp.rows import require_same_rows
+from cbp.storage.model_file import pack_model, unpack_model
 
 
 class Model:
@@ -31,7 +30,7 @@ class Model:
         self._takes_arrays_as_they_are = not parts.schema.categories
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.parts,)
+        return from_bytes, (b"".join(pack_model(self.parts)),)
 
     def __repr__(self) -> str:
         architecture, history = self.parts.setup.architecture, self.history
@@ -191,48 +190,25 @@ class Model:
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One more pass over these rows, in place. If it fails, the model stays as it was."""
-        start, parts, sequel = time.perf_counter(), self.parts, self.parts.sequel
-        if sequel.optimizer is None:
-            raise ValueError(
-                f"partial_fit needs SGD or Adam, and this model's optimizer is {parts.plan.optimizer}; "
-                "use cbp.train(X, y, init=model) with all the rows"
-            )
-        rows = read_rows(parts.schema, parts.target, X, y, sample_weight)
-        rows = rows.weighted_by_class(sequel.class_weights).weights_divided_by(sequel.mean_weight)
-        rows.require_usable(parts.setup.inputs, parts.plan.dtype, parts.schema.names)
-        if self.task == "regression":
-            require_reachable(rows.summary(of_targets=True), parts.setup)
-
-        objective, thread_count = rows.objective(parts.setup), threads.count(parts.threads)
-        losses, weights, memories = [], [], []
-        for i, network in enumerate(self.networks):
-            solver = rows.minibatch_solver(
-                objective,
-                network.parameters,
-                sequel.optimizer,
-                batch_size=sequel.batch_size,
-                epochs=1,
-                threads=thread_count,
-                shuffle=sequel.shuffle,
-                weight_decay=sequel.weight_decay,
-                dropout=parts.plan.dropout,
-                seed=member_seed(parts.plan.seed, i),
-            )
-            if sequel.memories:
-                solver.recall(sequel.memories[i])
-            while (loss := solver.advance(thread_count)) is None:
-                pass
-            weights.append(solver.parameters())
-            if not (math.isfinite(loss) and np.isfinite(weights[-1]).all()):
-                raise DivergedError("partial_fit diverged, so the model is unchanged; check the scale of these rows")
-            losses.append(loss)
-            memories.append(solver.memory())
-
-        seconds = self.history.seconds + time.perf_counter() - start
-        history = replace(self.history, loss=[*self.history.loss, losses[0]], seconds=seconds)
-        if not history.validation_loss and (history.best_epoch is None or losses[0] < history.loss[history.best_epoch]):
-            history = replace(history, best_epoch=len(history.loss) - 1)
-        for network, parameters in zip(self.networks, weights, strict=True):
-            network.parameters[:] = parameters
-        self.parts = replace(parts, history=history, sequel=replace(sequel, memories=tuple(memories)))
+        self.parts = one_more_pass(self.parts, X, y, sample_weight)
         return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one safetensors file, which `cbp.load` opens. If that fails, an old file at `path` stays whole."""
+        write_atomically(path, pack_model(self.parts))
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a file that `Model.save` wrote. It runs no code.
+
+    Raises:
+        ValueError: If the file is truncated, altered, foreign, or of a newer format.
+    """
+    name = repr(os.fspath(path))
+    with open(path, "rb") as file:
+        return Model(unpack_model(file, name))
+
+
+def from_bytes(data: bytes) -> Model:
+    """Every pickle names this function, so it must keep its name and its module."""
+    return Model(unpack_model(io.BytesIO(data), "this pickled model"))

@@ -1,0 +1,1 @@
+"""Models and checkpoints as safetensors files. docs/format.md is the specification."""
