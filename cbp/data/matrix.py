@@ -71,16 +71,24 @@ def _as_csr(X: Any, name: str) -> Matrix:
     return X
 
 
-def as_matrix(X: Any, name: str = "X", columns: int | None = None) -> Matrix:
+def require_width(width: int, columns: int, name: str) -> None:
+    if width != columns:
+        raise ValueError(f"{name} has {width} columns, but {columns} are expected")
+
+
+def two_dimensional(matrix: Matrix, name: str, columns: int | None) -> Matrix:
     """Given the `columns` to expect, a 1-D array is one row; otherwise, or for one column, it is a column."""
-    matrix = _as_csr(X, name) if is_sparse(X) else as_numbers(X, name)
     if matrix.ndim == 1:
         matrix = matrix[:, None] if columns in (None, 1) else matrix[None]
     if matrix.ndim != 2:
         raise ValueError(f"{name} must be a matrix with a row for each sample, but its shape is {matrix.shape}")
-    if columns is not None and matrix.shape[1] != columns:
-        raise ValueError(f"{name} has {matrix.shape[1]} columns, but {columns} are expected")
+    if columns is not None:
+        require_width(matrix.shape[1], columns, name)
     return matrix
+
+
+def as_matrix(X: Any, name: str = "X", columns: int | None = None) -> Matrix:
+    return two_dimensional(_as_csr(X, name) if is_sparse(X) else as_numbers(X, name), name, columns)
 
 
 def chunks(X: Matrix, index: Array | None = None) -> Iterator[tuple[slice, Matrix]]:

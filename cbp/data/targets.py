@@ -1,27 +1,51 @@
 """Which task a y means, and the way between its values and a network's outputs."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cbp.checks import Array
-from cbp.data.matrix import as_array, as_numbers, is_sparse
+from cbp.data.columns import Column
+from cbp.data.matrix import as_numbers, is_sparse
+from cbp.data.table import as_cells, is_series, library_table
+from cbp.data.values import Value, is_missing, plain
 
 TASKS = ("classification", "regression", "multilabel")
 MOST_CODES = 50
 
 
+def _values_of(column: Column) -> Array:
+    """Whole numbers stay whole, even beside a gap."""
+    numbers = column.numbers()
+    if numbers is not None and (numbers.dtype.kind != "f" or (numbers != np.floor(numbers))[numbers == numbers].any()):
+        return numbers
+    cells, codes = column.labels()
+    used = np.bincount(codes, minlength=len(cells)) > 0
+    cells, codes = list(itertools.compress(cells, used)), (np.cumsum(used) - 1)[codes]
+    if column.is_categorical:  # of intervals, perhaps
+        cells = [cell if isinstance(plain(cell), Value | None) else str(cell) for cell in cells]
+    is_uniform = set(map(type, cells)) in ({str}, {bool}, {int}, {float})
+    return (np.array(cells) if is_uniform else np.fromiter(cells, object, len(cells)))[codes]
+
+
 def read_y(y: Any, name: str = "y") -> tuple[Array, bool]:
     """y as an array of one or two dimensions, and whether its type is categorical."""
-    array = y.toarray() if is_sparse(y) else as_array(y, name)
-    if array.dtype.kind == "U" and not isinstance(y, np.ndarray):
-        array = np.array(y, dtype=object)  # NumPy would have turned a NaN among the words into "nan"
+    table, categorical = library_table(y, name), False
+    if table is None:
+        array = y.toarray() if is_sparse(y) else as_cells(y, name)
+    else:
+        columns = [table.column(at) for at in range(table.width)]
+        values, categorical = list(map(_values_of, columns)), table.width == 1 and columns[0].is_categorical
+        if any(part.dtype.kind not in "biuf" for part in values) and table.width > 1:
+            values = [part.astype(object) for part in values]
+        array = values[0] if is_series(y) else np.column_stack(values or [np.empty((table.rows, 0))])
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
         raise ValueError(
             f"{name} must have a value, or a row of values, for each sample, but its shape is {array.shape}"
         )
-    return array, False
+    return array, categorical
 
 
 def complete(y: Array, index: Array | None = None, name: str = "y") -> Array:
@@ -31,7 +55,7 @@ def complete(y: Array, index: Array | None = None, name: str = "y") -> Array:
         items = y.ravel().tolist()
         kinds = set(map(type, items))
         if not all(issubclass(kind, str) for kind in kinds):
-            gaps = [item is None or (isinstance(item, float | np.floating) and item != item) for item in items]
+            gaps = list(map(is_missing, items))
             _require_none(np.reshape(gaps, y.shape), index, f"{name} has a missing value")
             if len({issubclass(kind, str) for kind in kinds}) > 1:
                 raise ValueError(f"{name} mixes text with other values; make its values all text or all numbers")
