@@ -1,0 +1,10 @@
+"""Training and prediction on Dask arrays and frames, on a cluster or on Dask's local threads."""
+
+from cbp.extras import require
+
+require("distributed", "dask", "cbp.dask", '"dask[distributed,dataframe]"')
+
+from cbp.dask.prediction import predict  # noqa: E402
+from cbp.dask.training import train  # noqa: E402
+
+__all__ = ["predict", "train"]

@@ -1,0 +1,65 @@
+"""An `Objective` that adds up those of the shards."""
+
+import functools
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cbp.checks import Array
+from cbp.dask.shards import Shard
+from cbp.dask.workers import Held, Task, Workers
+from cbp.objective import Setup
+from cbp.threads import Pool, serial_blas
+
+
+def _loss(setup: Setup, parameters: Array, shard: Shard, threads: int) -> float:
+    return shard.objective(setup).loss(parameters, threads)
+
+
+def _loss_and_gradient(setup: Setup, parameters: Array, shard: Shard, threads: int) -> tuple[float, Array]:
+    return shard.objective(setup).loss_and_gradient(parameters, threads)
+
+
+def _gauss_newton(setup: Setup, parameters: Array, shard: Shard, threads: int) -> Array:
+    pool = Pool()
+    try:
+        with serial_blas():
+            return shard.objective(setup).gauss_newton(parameters, threads, pool)
+    finally:
+        pool.close()
+
+
+def _total(parts: Any) -> Array:
+    with np.errstate(all="ignore"):  # the loop reports divergence
+        return functools.reduce(operator.iadd, parts, np.zeros(parts[0].shape))
+
+
+@dataclass(frozen=True, eq=False)
+class ShardedObjective:
+    """Sums are taken in the shards' order, whichever finishes first. The workers choose their own thread counts."""
+
+    setup: Setup
+    workers: Workers
+    shards: list[Held]
+    counts: list[int]
+    total_weight: float
+
+    @property
+    def rows(self) -> int:
+        return sum(self.counts)
+
+    def _each(self, task: Task, parameters: Array) -> list[Any]:
+        parameters = self.setup.architecture.cast(parameters)
+        return self.workers.work(functools.partial(task, self.setup, parameters), self.shards)
+
+    def loss(self, parameters: Array, threads: int) -> float:
+        return sum(self._each(_loss, parameters))
+
+    def loss_and_gradient(self, parameters: Array, threads: int) -> tuple[float, Array]:
+        errors, gradients = zip(*self._each(_loss_and_gradient, parameters), strict=True)
+        return sum(errors), _total(gradients)
+
+    def gauss_newton(self, parameters: Array, threads: int, pool: Pool) -> Array:
+        return _total(self._each(_gauss_newton, parameters))

@@ -1,0 +1,122 @@
+"""The user's collections, cut alike: each partition of X with its own rows of y and of the weights."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+
+from cbp.checks import Array
+from cbp.dask.shards import renumbering
+from cbp.dask.workers import Held, Workers
+from cbp.data.matrix import as_numbers
+from cbp.data.targets import complete, read_y
+from cbp.rows import require_rows, weighted_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """For one partition of X: y and the weights of its rows in `index`, which are those that have weight."""
+
+    first: int  # the user's number for the partition's first row
+    y: Array
+    categorical: bool
+    index: Array | None
+    weights: Array | None
+
+    def users_row(self, row: int) -> int:
+        return self.first + row
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """Only those that have a row of some weight."""
+
+    X: list[Held]
+    labels: list[Held]
+    counts: list[int]
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def blocks(data: Any, name: str) -> list[Any]:
+    """A `Delayed` for each run of whole rows. Data that is already in memory is one run.
+
+    Optimized apart, X and y would each repeat a shuffle that they share, and might end in different orders.
+    """
+    if isinstance(data, dask.array.Array):
+        if data.ndim not in (1, 2):
+            raise ValueError(f"{name} must have one or two dimensions, but its shape is {data.shape}")
+        whole_rows = data.rechunk({1: -1}) if data.numblocks[1:] > (1,) else data
+        return whole_rows.to_delayed(optimize_graph=False).ravel().tolist()
+    if not dask.is_dask_collection(data):
+        return [dask.delayed(functools.partial(_same, data), pure=False)()]
+    if not hasattr(data, "iloc") and not hasattr(data, "dtype"):
+        raise ValueError(f"{name} must be a Dask array, frame or series, not a {type(data).__name__}")
+    return data.to_delayed(optimize_graph=False)
+
+
+def _length(block: Any, name: str) -> int:
+    shape = np.shape(block)
+    if not shape:
+        raise ValueError(f"{name} must have an entry for each row, not be {block!r:.60}")
+    return shape[0]
+
+
+def _overlaps(edges: Array, first: int, end: int) -> list[tuple[int, int, int]]:
+    """The blocks between these edges that hold the rows from `first` to `end`, each with its own range of them."""
+    touched = range(np.searchsorted(edges, first, "right") - 1, np.searchsorted(edges, end))
+    spans = ((i, int(edges[i]), int(edges[i + 1])) for i in touched)
+    return [(i, max(first, low) - low, min(end, high) - low) for i, low, high in spans if low < high]
+
+
+def _cut(blocks: Sequence[Any], overlaps: Sequence[Sequence[int]]) -> list[Any]:
+    return [getattr(block, "iloc", block)[low:high] for block, (_, low, high) in zip(blocks, overlaps, strict=True)]
+
+
+def _label(name: str, first: int, y: Any, y_overlaps: Any, weights: Any = None, weight_overlaps: Any = None) -> Labels:
+    with renumbering(lambda row: first + row):
+        arrays, categorical = zip(*(read_y(part, name) for part in _cut(y, y_overlaps)), strict=True)
+        y = np.concatenate(arrays)
+        if weights is not None:
+            weights = np.concatenate([as_numbers(part, "sample_weight") for part in _cut(weights, weight_overlaps)])
+        index, weights = weighted_rows(weights, len(y))
+        return Labels(first, complete(y, index, name), any(categorical), index, weights)
+
+
+def _count(labels: Labels) -> int:
+    return len(labels.y)
+
+
+def align(workers: Workers, X: Any, y: Any, sample_weight: Any = None, prefix: str = "") -> Partitions:
+    given = {f"{prefix}X": X, f"{prefix}y": y} | ({} if sample_weight is None else {"sample_weight": sample_weight})
+    (X_name, y_name, *_), lazy = given, {name: blocks(data, name) for name, data in given.items()}
+    names = [name for name in lazy for _ in lazy[name]]
+    loaded = workers.load(list(itertools.chain(*lazy.values())))
+    lengths = workers.ask(_length, loaded, names)
+    held, edges = {}, {}
+    for name in lazy:
+        own = [owner == name for owner in names]
+        held[name], edges[name] = (
+            list(itertools.compress(loaded, own)),
+            np.cumsum([0, *itertools.compress(lengths, own)]),
+        )
+        if edges[name][-1] != edges[X_name][-1]:
+            raise ValueError(f"{X_name} has {edges[X_name][-1]} rows, but {name} has {edges[name][-1]}")
+
+    spans = {i: span for i, span in enumerate(itertools.pairwise(edges[X_name].tolist())) if span[0] < span[1]}
+    columns: list[list[Any]] = [[first for first, _ in spans.values()]]
+    for name in list(lazy)[1:]:
+        overlaps = [_overlaps(edges[name], *span) for span in spans.values()]
+        columns += [[[held[name][i] for i, _, _ in some] for some in overlaps], overlaps]
+    labels = workers.keep(functools.partial(_label, y_name), *columns)
+    counts = workers.ask(_count, labels)
+    require_rows(int(edges[X_name][-1]), sum(counts), y_name)
+    X_blocks = [held[X_name][i] for i in spans]
+    return Partitions(*(list(itertools.compress(column, counts)) for column in (X_blocks, labels, counts)))

@@ -1,0 +1,49 @@
+"""`cbp.dask.predict`."""
+
+import math
+import pickle
+from dataclasses import replace
+from typing import Any
+
+import cloudpickle
+import dask
+import dask.array
+import numpy as np
+
+from cbp.checks import Array
+from cbp.dask.partitions import blocks
+from cbp.data.row_error import RowError
+from cbp.model import Model
+
+
+def _predict(message: bytes, X: Any, number: int, first: float, empty: Array) -> Array:
+    if not np.shape(X)[0]:
+        return empty
+    try:
+        return pickle.loads(message).predict(X)
+    except RowError as error:
+        if math.isnan(first):
+            raise RowError(error.before, error.row, f" of partition {number}{error.after}") from None
+        raise error.at(int(first) + error.row) from None
+
+
+def predict(model: Model, X: Any) -> dask.array.Array:
+    """`model.predict(X)` as a lazy array, with a chunk for each partition of X. It uses the model as it is now."""
+    if not isinstance(model, Model):
+        raise ValueError(f"model must be a cbp.Model, not {type(model).__name__}")
+    parts = model.parts
+    if isinstance(X, dask.array.Array) and X.ndim == 1:
+        X = X[:, None] if parts.schema.columns == 1 else X[None]
+    lazy = blocks(X, "X")
+    lengths = X.chunks[0] if isinstance(X, dask.array.Array) else [math.nan] * len(lazy)
+    firsts = np.cumsum([0, *lengths]).tolist()
+    empty = parts.target.decode(np.zeros((0, parts.setup.architecture.outputs)), 0.5)
+    # Dask already runs a task on each of a worker's threads.
+    message = dask.delayed(cloudpickle.dumps(Model(replace(parts, threads=1))), pure=False)
+    chunks = [
+        dask.array.from_delayed(
+            dask.delayed(_predict)(message, block, i, firsts[i], empty), (lengths[i], *empty.shape[1:]), meta=empty
+        )
+        for i, block in enumerate(lazy)
+    ]
+    return dask.array.concatenate(chunks)

@@ -1,0 +1,94 @@
+"""From Dask collections to a `Problem`: what `training.problem.read_problem` does on one machine."""
+
+import functools
+import itertools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from dask.sizeof import sizeof
+
+from cbp.dask.partitions import Labels, Partitions, align
+from cbp.dask.rows import ShardedRows
+from cbp.dask.shards import Shard, dealt, renumbering, shard_count
+from cbp.dask.workers import Workers
+from cbp.data.matrix import as_matrix
+from cbp.data.schema import Schema
+from cbp.data.targets import Evidence, Target, complete, examine
+from cbp.model import Model
+from cbp.training.options import Options
+from cbp.training.problem import Problem, certain_task, pose, settle_target
+
+
+def _examine(task: str | None, labels: Labels) -> Evidence:
+    return examine(labels.y, labels.categorical, task)
+
+
+def _settle_target(options: Options, parts: list[Evidence]) -> Target:
+    """On a worker, because the distinct values of y may be nearly all of it."""
+    distinct, values = None, [part.distinct for part in parts if part.distinct is not None]
+    complete(np.array([some[0].item() for some in values], dtype=object))  # refuses text beside numbers
+    if len(values) == len(parts):
+        distinct = np.unique(np.concatenate(values))
+    whole = Evidence(
+        sum(part.rows for part in parts),
+        parts[0].shape,
+        np.result_type(*{part.dtype for part in parts}),
+        any(part.categorical for part in parts),
+        distinct,
+        all(part.binary for part in parts),
+        all(part.one_hot for part in parts),
+    )
+    return settle_target(options, whole)
+
+
+def _learn_schema(workers: Workers, partitions: Partitions) -> Schema:
+    return Schema(workers.ask(lambda X: as_matrix(X).shape[1], partitions.X)[0])
+
+
+def _read(schema: Schema, target: Target, prefix: str, X: Any, labels: Labels) -> Shard:
+    """A whole partition, as rows to deal from."""
+    with renumbering(labels.users_row):
+        X, targets = schema.read(X, f"{prefix}X"), target.encode(labels.y, f"{prefix}y")
+    origin = labels.first + (np.arange(len(targets)) if labels.index is None else labels.index)
+    return Shard(X, targets, labels.index, labels.weights, f"{prefix}X", origin=origin)
+
+
+def _piece(hands: int, seed: int, partition: Shard, first: int, hand: int) -> Shard:
+    return partition.take(dealt(hand, hands, first, first + partition.count, (seed, 2 << 32)) - first)
+
+
+def _deal(
+    workers: Workers, partitions: Partitions, schema: Schema, target: Target, hands: int, seed: int, prefix: str = ""
+) -> ShardedRows:
+    """A row's shard follows from its place among the rows that have weight, however they were partitioned."""
+    read = workers.keep(functools.partial(_read, schema, target, prefix), partitions.X, partitions.labels)
+    firsts = [0, *itertools.accumulate(partitions.counts[:-1])]
+    jobs = [(partition, first, hand) for partition, first in zip(read, firsts, strict=True) for hand in range(hands)]
+    pieces = workers.keep(functools.partial(_piece, hands, seed), *zip(*jobs, strict=True))
+    shards = workers.keep(Shard.joined, [pieces[hand::hands] for hand in range(hands)], spread=True)
+    partitions.X.clear()  # Dask frees each step's copy as soon as the next is made, unless it is still referred to
+    del read, jobs, pieces
+    return ShardedRows.of(workers, shards)
+
+
+def read_problem(workers: Workers, X: Any, y: Any, sample_weight: Any, options: Options, shards: int | None) -> Problem:
+    task = certain_task(options)
+    partitions = align(workers, X, y, sample_weight)
+    schema = options.init.parts.schema if isinstance(options.init, Model) else _learn_schema(workers, partitions)
+    if not schema.columns:
+        raise ValueError("X has no columns")
+    evidence = workers.keep(functools.partial(_examine, task), partitions.labels)
+    portable = replace(options, validation=None, callback=None, optimizer=None)
+    (target,) = workers.ask(functools.partial(_settle_target, portable), [evidence])
+    rows = sum(partitions.counts)
+    hands = min(rows, shards or shard_count(rows, sum(workers.ask(sizeof, partitions.X))))
+
+    def read_validation(X: Any, y: Any) -> ShardedRows:
+        prefix = "validation's "
+        return _deal(workers, align(workers, X, y, None, prefix), schema, target, hands, options.seed, prefix)
+
+    problem = pose(
+        schema, target, _deal(workers, partitions, schema, target, hands, options.seed), options, read_validation
+    )
+    return replace(problem, on_cluster=True, shards=hands)

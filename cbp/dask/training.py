@@ -1,0 +1,44 @@
+"""`cbp.dask.train`."""
+
+import inspect
+import time
+from typing import Any
+
+import distributed
+
+from cbp import checks
+from cbp.dask.reading import read_problem
+from cbp.dask.workers import workers_of
+from cbp.model import Model
+from cbp.optimizers import MiniBatchOptimizer
+from cbp.training import api
+from cbp.training.options import read_options
+from cbp.training.session import solve
+
+
+def train(
+    X: Any, y: Any, *, client: distributed.Client | None = None, shards: int | str = "auto", **options: Any
+) -> Model:
+    """`cbp.train` for rows that lie in Dask arrays or frames. They stay on the workers.
+
+    Args:
+        X, y: Dask collections, partitioned in any way; so may `sample_weight` and a `validation` pair be.
+        client: By default the current one, or else Dask's local threads.
+        shards: The number of parts to deal the rows into, and so the most workers that train at once.
+            "auto" follows from the size of the data.
+        options: Those of `cbp.train`. `threads` limits each shard's threads, within its worker's allowance.
+    """
+    start = time.perf_counter()
+    call = inspect.signature(api.train).bind(X, y, **options)
+    call.apply_defaults()
+    given = dict(call.kwargs)
+    sample_weight = given.pop("sample_weight")
+    stated = read_options(**given)
+    if stated.shuffle is False and isinstance(stated.stated_optimizer, MiniBatchOptimizer | None):
+        raise ValueError(
+            "shuffle=False cannot work on a cluster, where shards meet their rows side by side and not in your order; "
+            "drop it, or state a full-batch optimizer"
+        )
+    count = None if shards == "auto" else checks.whole('shards, unless "auto",', shards, 1)
+    workers = workers_of(client, stated.threads)
+    return solve(read_problem(workers, X, y, sample_weight, stated, count), stated, start)
