@@ -1,0 +1,218 @@
+"""What MLPClassifier and MLPRegressor share: fitting on cbp's loop, and keeping scikit-learn's attributes."""
+
+import contextlib
+import functools
+import math
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cbp import threads
+from cbp.checks import Array
+from cbp.data.matrix import Matrix, as_matrix
+from cbp.errors import DivergedError
+from cbp.objective import Setup
+from cbp.optimizers import LBFGS
+from cbp.rows import LocalRows
+from cbp.sklearn import inputs
+from cbp.sklearn.descent import Descent, Optimizer, error_share
+from cbp.sklearn.settings import Settings, check_settings, hidden_sizes
+from cbp.sklearn.stopping import Referee, Validation
+from cbp.sklearn.weights import Weights
+from cbp.solvers.lbfgs import LBFGSSolver
+from cbp.training.loop import Member, Rules, Run
+
+Random = Callable[[], np.random.RandomState]
+# SciPy's defaults for L-BFGS-B, which cbp's own solver changes.
+SCIPY_LBFGS, SCIPY_FTOL = LBFGS(memory=10), 1e7 * np.finfo(float).eps
+LEARNED = (
+    *("coefs_", "intercepts_", "classes_", "loss_", "loss_curve_", "best_loss_", "validation_scores_"),
+    *("best_validation_score_", "t_", "n_iter_", "_weights", "_optimizer", "_epochs_without_gain"),
+)
+
+
+class NonFiniteError(DivergedError, ValueError):
+    """scikit-learn's callers catch a ValueError with the last two sentences."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "Training diverged: lower learning_rate_init, or scale X and y. Solver produced non-finite parameter "
+            "weights. The input data may contain large values and need to be preprocessed."
+        )
+
+
+def _warn(message: str, category: type[Warning] = UserWarning) -> None:
+    warnings.warn(message, category, stacklevel=5)  # from a solver's method, past `_learn` and `fit`
+
+
+class BaseMLP(BaseEstimator, Settings):
+    coefs_: list[Array]
+    intercepts_: list[Array]
+    out_activation_: str
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coefs_")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_weights"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        with contextlib.suppress(AttributeError, ValueError):  # not fitted, or with edits that `predict` will report
+            self._adopt(self._current_weights())
+
+    def _adopt(self, weights: Weights) -> None:
+        self._weights, self.coefs_, self.intercepts_ = weights, list(weights.coefs), list(weights.intercepts)
+
+    def _current_weights(self) -> Weights:
+        """Arrays that the user has assigned are copied at each call, since the user may go on editing them."""
+        layers = self.coefs_, self.intercepts_, (self.activation, self.out_activation_)
+        weights = self.__dict__.get("_weights")
+        return weights if weights and weights.is_behind(*layers) else Weights.copied(*layers)
+
+    def _outputs(self, X: Any) -> Array:
+        if not hasattr(self, "coefs_"):
+            check_is_fitted(self)
+        weights = self._current_weights()
+        if inputs.is_plain(self, X) and X.dtype == weights.dtype:
+            outputs = weights.predictor.kernel.outputs(X)
+            if outputs is not None:
+                return outputs.astype(weights.dtype, copy=False)
+        X = validate_data(self, X, reset=False, accept_sparse="csr")
+        X = as_matrix(X, "X", weights.architecture.sizes[0])
+        if np.result_type(X.dtype, weights.dtype) != weights.dtype:
+            weights = weights.in_float64()
+        return weights.predictor.outputs(X).astype(weights.dtype, copy=False)
+
+    def _read(self, X: Any, y: Any, incremental: bool) -> tuple[Matrix, Array]:
+        """Begins each fit. One that starts afresh forgets the last, so that a failure leaves no mixture of the two."""
+        check_settings(self)
+        if incremental and self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True")
+        if not incremental and not self.warm_start:
+            for name in LEARNED:
+                self.__dict__.pop(name, None)
+        return inputs.read_examples(self, X, y, reset=not hasattr(self, "coefs_"))
+
+    def _learn(self, rows: LocalRows, outputs: int, output_activation: str, loss: str, incremental: bool) -> Self:
+        """A call that fails leaves the weights, the optimizer and the records as they were."""
+        random = functools.cache(lambda: check_random_state(self.random_state))  # seeding outlasts a step on one row
+        if hasattr(self, "coefs_"):
+            weights = self._current_weights()
+            ends = weights.architecture.sizes[0], weights.architecture.outputs, self.out_activation_
+            if ends != (needed := (rows.X.shape[1], outputs, output_activation)):
+                raise ValueError(
+                    f"the fitted (inputs, outputs, output activation) are {ends}, but this call needs {needed}"
+                )
+        else:
+            sizes = rows.X.shape[1], *hidden_sizes(self), outputs
+            weights = Weights(sizes, (self.activation, output_activation), rows.X.dtype)
+            weights.draw(random())
+        if self.solver == "lbfgs":
+            weights = weights.in_float64()
+            parameters = self._minimise(rows, weights, weights.setup(loss))
+        else:
+            parameters = self._descend(rows, weights, weights.setup(loss), random, incremental)
+        weights.parameters[:] = parameters
+        self._adopt(weights)
+        self.n_layers_, self.n_outputs_, self.out_activation_ = len(weights.coefs) + 1, outputs, output_activation
+        return self
+
+    def _minimise(self, rows: LocalRows, weights: Weights, setup: Setup) -> Array:
+        # The solver minimises E / rows + ½ λ ‖W‖². These weights and λ make that the loss which is reported.
+        mean = rows.mean_weight
+        objective = rows.weights_divided_by(mean / error_share(setup)).objective(setup)
+        limits = {"maxiter": self.max_iter, "maxfun": self.max_fun, "gtol": self.tol, "ftol": SCIPY_FTOL}
+        solver = LBFGSSolver(objective, weights.parameters, SCIPY_LBFGS, self.alpha / (mean * rows.count), **limits)
+        member = Member(solver, None, Rules(epochs=self.max_iter + 1))  # SciPy stops first, and leaves its result
+        try:
+            Run([[member]], threads.default_count(), time.perf_counter()).drive()
+        except DivergedError:
+            raise NonFiniteError from None
+        result = solver.result
+        if result.status:
+            _warn(
+                f"lbfgs failed to converge after {result.nit} iteration(s) (status={result.status}): {result.message}. "
+                "Scale the data, or raise max_iter and max_fun.",
+                ConvergenceWarning,
+            )
+        self.n_iter_, self.loss_, self.t_ = result.nit, result.fun, getattr(self, "t_", 0)
+        return result.x
+
+    def _descend(self, rows: LocalRows, weights: Weights, setup: Setup, random: Random, incremental: bool) -> Array:
+        validation = Validation(rows, weights, self.validation_fraction, random()) if self.early_stopping else None
+        rows, thread_count = validation.rest if validation else rows, threads.default_count()
+        if self.batch_size != "auto" and int(self.batch_size) > rows.count:
+            _warn("Got `batch_size` less than 1 or larger than sample size. It is going to be clipped")
+        descent = Descent(
+            rows,
+            setup,
+            weights.parameters,
+            self._carried_optimizer(weights) if incremental else Optimizer.fresh(self),
+            alpha=self.alpha,
+            batch_size=200 if self.batch_size == "auto" else int(self.batch_size),
+            threads=thread_count,
+            random=random if self.shuffle else None,
+        )
+        referee = Referee(self, descent, validation, getattr(self, "t_", 0))
+        if incremental and getattr(self, "best_loss_", None) is not None:
+            referee.best_merit, referee.epochs_without_gain = -self.best_loss_, getattr(self, "_epochs_without_gain", 0)
+        member = Member(descent, None, Rules(1 if incremental else self.max_iter))
+        run = Run([[member]], thread_count, time.perf_counter())
+        try:
+            run.drive(callback=referee)
+        except KeyboardInterrupt:
+            _warn("Training interrupted by user.")
+        except DivergedError:
+            if referee.best_parameters is None:
+                raise NonFiniteError from None
+            referee.losses.append(math.nan)
+            referee.scores.append(math.nan)
+            _warn(
+                f"Training diverged in epoch {len(referee.losses)}, so the weights are those of the best epoch before "
+                "it. Lower learning_rate_init, or scale X and y.",
+                ConvergenceWarning,
+            )
+        parameters = referee.best_parameters
+        if parameters is None:
+            parameters = descent.parameters()
+            if referee.scores or not np.isfinite(parameters).all():  # scores without a best one: none was finite
+                raise NonFiniteError
+        if member.stop_reason == "epochs" and not run.stop_reason and not incremental:
+            _warn(
+                f"Stochastic Optimizer: Maximum iterations ({self.max_iter}) reached and the optimization hasn't "
+                "converged yet.",
+                ConvergenceWarning,
+            )
+        self._record(referee)
+        return parameters
+
+    def _carried_optimizer(self, weights: Weights) -> Optimizer:
+        optimizer = self.__dict__.get("_optimizer") or Optimizer.fresh(self)
+        moment = optimizer.memory["first_moment"] if optimizer.memory else weights.parameters
+        still_fits = (moment.shape, moment.dtype) == (weights.parameters.shape, weights.dtype)  # coefs_ may be new
+        return optimizer if still_fits else replace(optimizer, memory=None)
+
+    def _record(self, referee: Referee) -> None:
+        self._optimizer, self._epochs_without_gain = referee.descent.sequel(), referee.epochs_without_gain
+        self.n_iter_, self.t_ = len(referee.losses), referee.rows_seen
+        self.__dict__.setdefault("loss_curve_", []).extend(referee.losses)
+        if referee.losses:
+            self.loss_ = referee.losses[-1]
+        self.best_loss_: Any = None if referee.validation else -referee.best_merit
+        self.best_validation_score_ = referee.best_merit if referee.validation else None
+        earlier = getattr(self, "validation_scores_", None) or []
+        self.validation_scores_ = earlier + referee.scores if referee.validation else None

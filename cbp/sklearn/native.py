@@ -1,0 +1,186 @@
+"""`cbp.train` as an estimator."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from narwhals.dependencies import is_into_dataframe
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cbp import checks, threads
+from cbp.checks import Array
+from cbp.data.targets import complete, read_y
+from cbp.history import Epoch
+from cbp.model import Model
+from cbp.optimizers import NAMED, MiniBatchOptimizer
+from cbp.sklearn import inputs
+from cbp.training.api import train
+
+TINY, EPSILON = np.finfo(float).tiny, np.finfo(float).epsneg
+
+
+def _seed(random_state: Any) -> int:
+    if checks.is_whole(random_state):
+        return checks.whole("random_state", random_state, 0)
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def _threads(n_jobs: Any) -> int | None:
+    """Negative counts go back from the default, which a joblib worker has already lowered to its share."""
+    if n_jobs is None:
+        return None
+    if not checks.is_whole(n_jobs) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
+    return None if n_jobs == -1 else int(n_jobs if n_jobs > 0 else max(1, threads.default_count() + 1 + n_jobs))
+
+
+def _learns_in_parts(estimator: "_Estimator") -> bool:
+    stated = estimator.optimizer
+    optimizer = NAMED.get(stated) if isinstance(stated, str) else stated
+    return isinstance(optimizer, MiniBatchOptimizer | None)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _Estimator(BaseEstimator):
+    hidden: Any = "auto"
+    activation: Any = "auto"
+    output_activation: str = "auto"
+    bias: bool = True
+    init: Any = None
+    loss: Any = "auto"
+    weight_decay: float | str = "auto"
+    dropout: float | str = "auto"
+    optimizer: Any = "auto"
+    epochs: int | str = "auto"
+    batch_size: int | str = "auto"
+    shuffle: bool | str = "auto"
+    validation: Any = None
+    patience: int | None = None
+    goal: float | None = None
+    max_time: float | None = None
+    restarts: int = 1
+    ensemble: int | str = "auto"
+    scale: str | bool = "auto"
+    dtype: Any = "auto"
+    n_jobs: int | None = None
+    random_state: int | np.random.RandomState | None = 0
+    callback: Callable[[Epoch], object] | None = None
+    checkpoint: Any = None
+    progress: bool | str = "auto"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _read(self, X: Any, reset: bool = False) -> Any:
+        """Tables go to cbp as they are, so that their columns keep their names and types."""
+        if not reset and not hasattr(self, "model_"):
+            check_is_fitted(self)
+        if (not reset and inputs.is_plain(self, X) and X.dtype.kind in "biuf") or is_into_dataframe(X):
+            return X
+        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan")
+
+    def _start_afresh(self, X: Any, y: Any) -> tuple[Any, Array]:
+        for name in ("model_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        return self._read(X, reset=True), read_y(y)[0]
+
+    def _train(self, X: Any, y: Any, sample_weight: Any, **given: Any) -> Model:
+        options = {field.name: getattr(self, field.name) for field in fields(self)} | given
+        options |= {"seed": _seed(options.pop("random_state")), "threads": _threads(options.pop("n_jobs"))}
+        self.model_ = train(X, y, sample_weight=sample_weight, **options)
+        self.n_features_in_, names = self.model_.parts.schema.columns, self.model_.feature_names
+        if names and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, dtype=object)
+        return self.model_
+
+    def predict(self, X: Any) -> Array:
+        X = self._read(X)
+        return self.model_.predict(X)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CBPClassifier(ClassifierMixin, _Estimator):
+    """`cbp.train` for labels, or for rows of 0 and 1. The trained `cbp.Model` is `model_`.
+
+    The parameters are those of `cbp.train`, where `random_state` is `seed` and `n_jobs` is `threads`.
+    """
+
+    classes: Any = None
+    class_weight: Any = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(X, y, sample_weight, self.classes)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+        X, y = self._start_afresh(X, y)
+        y = complete(inputs.flattened(y))
+        check_classification_targets(y)
+        if y.ndim == 2:
+            model = self._train(X, y, sample_weight, task="multilabel")
+        else:
+            # Naming the classes keeps a column of `predict_proba` for one whose rows all have the weight 0.
+            classes = np.unique(y) if classes is None and self.init is None else classes
+            model = self._train(X, y, sample_weight, task="classification", classes=classes)
+        self.classes_ = np.asarray(model.classes)
+        return self
+
+    @available_if(_learns_in_parts)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """The first call is a whole `fit`, and needs all the labels as `classes`. Each later call is one pass."""
+        if not hasattr(self, "model_"):
+            return self._fit(X, y, sample_weight, inputs.require_classes(self.classes if classes is None else classes))
+        inputs.require_same_classes(classes, self.classes_)
+        self.model_.partial_fit(self._read(X), y, sample_weight)
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """A column for each of `classes_`."""
+        X = self._read(X)
+        chances = self.model_.predict_proba(X)
+        # A sigmoid rounds to 0 or 1 far from the boundary, and scikit-learn promises that a label's chance never does.
+        return chances.clip(TINY, 1 - EPSILON) if self.model_.task == "multilabel" else chances
+
+    def predict_log_proba(self, X: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+
+class CBPRegressor(RegressorMixin, _Estimator):
+    """`cbp.train` for one or more columns of numbers. The trained `cbp.Model` is `model_`.
+
+    The parameters are those of `cbp.train`, where `random_state` is `seed` and `n_jobs` is `threads`.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._train(*self._start_afresh(X, y), sample_weight, task="regression")
+        return self
+
+    @available_if(_learns_in_parts)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """The first call is a whole `fit`. Each later call is one pass."""
+        if not hasattr(self, "model_"):
+            return self.fit(X, y, sample_weight)
+        self.model_.partial_fit(self._read(X), y, sample_weight)
+        return self

@@ -1,0 +1,80 @@
+"""The parameters that scikit-learn's MLP takes, in its order and with its defaults."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from cbp import checks
+
+ACTIVATIONS = ("identity", "logistic", "tanh", "relu")
+
+
+@dataclass(repr=False, eq=False)
+class Settings:
+    hidden_layer_sizes: Any = (100,)
+    activation: str = "relu"
+    _: KW_ONLY
+    solver: str = "adam"
+    alpha: float = 0.0001
+    batch_size: int | str = "auto"
+    learning_rate: str = "constant"
+    learning_rate_init: float = 0.001
+    power_t: float = 0.5
+    max_iter: int = 200
+    shuffle: bool = True
+    random_state: int | np.random.RandomState | None = None
+    tol: float = 1e-4
+    verbose: bool | int = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    n_iter_no_change: float = 10
+    max_fun: int = 15000
+
+
+@dataclass(repr=False, eq=False)
+class LossSetting:
+    """As a later base class than `Settings`, this puts `loss` first among the regressor's parameters."""
+
+    loss: str = "squared_error"
+
+
+def hidden_sizes(settings: Settings) -> tuple[int, ...]:
+    sizes = settings.hidden_layer_sizes
+    return tuple(
+        checks.whole("each of hidden_layer_sizes", size, 1) for size in (sizes if np.iterable(sizes) else [sizes])
+    )
+
+
+def check_settings(settings: Settings) -> None:
+    hidden_sizes(settings)
+    checks.choice("activation", settings.activation, ACTIVATIONS)
+    checks.choice("solver", settings.solver, ("lbfgs", "sgd", "adam"))
+    checks.choice("learning_rate", settings.learning_rate, ("constant", "invscaling", "adaptive"))
+    for name in ("alpha", "power_t", "tol", "momentum"):
+        checks.number(name, getattr(settings, name))
+    for name in ("learning_rate_init", "epsilon"):
+        checks.number(name, getattr(settings, name), positive=True)
+    for name in ("validation_fraction", "beta_1", "beta_2"):
+        checks.number(name, getattr(settings, name), below=1)
+    for name in ("max_iter", "max_fun"):
+        checks.whole(name, getattr(settings, name), 1)
+    for name in ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping"):
+        checks.flag(name, getattr(settings, name))
+    if settings.momentum > 1:
+        raise ValueError(f"momentum must be from 0 to 1, not {settings.momentum!r}")
+    if settings.batch_size != "auto":
+        checks.whole('batch_size, unless "auto",', settings.batch_size, 1)
+    if settings.n_iter_no_change != math.inf:
+        checks.whole("n_iter_no_change, unless infinite,", settings.n_iter_no_change, 1)
+    if not isinstance(settings.verbose, bool | np.bool_):
+        checks.whole("verbose, unless True or False,", settings.verbose, 0)
+    if not isinstance(settings.random_state, np.random.RandomState | None):
+        checks.whole("random_state, unless None or a RandomState,", settings.random_state, 0)

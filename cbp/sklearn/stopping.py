@@ -1,0 +1,99 @@
+"""scikit-learn's stopping rules, as a callback of the training loop."""
+
+import math
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+
+from cbp.checks import Array
+from cbp.history import Epoch
+from cbp.rows import LocalRows
+from cbp.sklearn.descent import Descent
+from cbp.sklearn.settings import Settings
+from cbp.sklearn.weights import Weights
+
+LOWEST_RATE = 1e-6
+
+
+class Validation:
+    """Rows held out for early stopping, and their accuracy or R²."""
+
+    def __init__(self, rows: LocalRows, weights: Weights, fraction: float, random: np.random.RandomState) -> None:
+        self.network, self.output = weights.copy(weights.dtype), weights.functions[1]
+        is_binary = rows.targets.ndim == 1 and weights.architecture.outputs == 1
+        strata = np.where(rows.targets, "True", "False") if is_binary else None
+        kept, held = train_test_split(np.arange(rows.count), test_size=fraction, random_state=random, stratify=strata)
+        if len(held) < 2:
+            raise ValueError("The validation set is too small: raise validation_fraction, or give more rows")
+        self.rest, self.X, self.y = rows.take(kept), rows.X[held], rows.targets[held]
+        self.weights = np.ones(len(held)) if rows.weights is None else rows.weights[held]
+        if not (self.weights.any() and (self.rest.weights is None or self.rest.weights.any())):
+            raise ValueError(
+                "early_stopping left only rows of sample_weight 0 on one side of its split; drop those rows"
+            )
+        if self.output in ("identity", "exp"):
+            self.variation = self._squares(self.y - np.average(self.y, axis=0, weights=self.weights))
+
+    def _squares(self, differences: Array) -> Array:
+        return np.einsum("i,ij,ij->j", self.weights, differences, differences)
+
+    def score(self, parameters: Array) -> float:
+        """NaN if the outputs are not finite."""
+        self.network.parameters[:] = parameters
+        outputs = self.network.predictor.outputs(self.X)
+        if not np.isfinite(outputs).all():
+            return math.nan
+        if self.output in ("identity", "exp"):
+            with np.errstate(all="ignore"):
+                missed = self._squares(self.y - outputs)
+                return float(np.where(self.variation > 0, 1 - missed / self.variation, missed == 0).mean())
+        if self.output == "softmax":
+            is_right = outputs.argmax(axis=1) == self.y
+        else:
+            is_right = ((outputs > 0.5) == self.y.reshape(outputs.shape)).all(axis=1)
+        return float((is_right * self.weights).sum() / self.weights.sum())
+
+
+class Referee:
+    """Watches a merit: the validation score, or else minus the loss."""
+
+    def __init__(self, settings: Settings, descent: Descent, validation: Validation | None, rows_seen: int) -> None:
+        self.settings, self.descent, self.validation, self.rows_seen = settings, descent, validation, rows_seen
+        self.losses: list[float] = []
+        self.scores: list[float] = []
+        self.best_merit, self.epochs_without_gain = -math.inf, 0
+        self.best_parameters: Array | None = None  # under validation
+
+    def __call__(self, epoch: Epoch) -> bool:
+        self.losses.append(epoch.loss)
+        self.rows_seen += self.descent.objective.rows
+        self._say(f"Iteration {len(self.losses)}, loss = {epoch.loss:.8f}")
+        merit, parameters = -epoch.loss, None
+        if self.validation:
+            parameters = self.descent.parameters()
+            merit = self.validation.score(parameters)
+            self.scores.append(merit)
+            self._say(f"Validation score: {merit:f}")
+        self.epochs_without_gain = 0 if merit >= self.best_merit + self.settings.tol else self.epochs_without_gain + 1
+        if merit > self.best_merit:
+            self.best_merit, self.best_parameters = merit, parameters
+        self.descent.follow_schedule(self.rows_seen)
+        return self.epochs_without_gain > self.settings.n_iter_no_change and self._gives_up()
+
+    def _gives_up(self) -> bool:
+        plateau = (
+            f"{'Validation score' if self.validation else 'Training loss'} did not improve more than "
+            f"tol={self.settings.tol:f} for {self.settings.n_iter_no_change} consecutive epochs."
+        )
+        is_adaptive = self.descent.start.schedule == "adaptive"
+        if is_adaptive and self.descent.rate > LOWEST_RATE:
+            self.descent.rate /= 5
+            self.epochs_without_gain = 0
+            self._say(f"{plateau} Setting learning rate to {self.descent.rate:f}")
+            return False
+        self._say(f"{plateau}{' Learning rate too small.' if is_adaptive else ''} Stopping.")
+        return True
+
+    def _say(self, line: str) -> None:
+        if self.settings.verbose:
+            print(line)
