@@ -1,0 +1,1 @@
+"""A model in other forms. Each module is imported on first use, by the `Model` method that needs it."""

@@ -1,0 +1,31 @@
+"""What a model's columns and outputs are called, as text."""
+
+from cbp.parts import Parts
+
+
+def as_text(value: object) -> str:
+    """Text that UTF-8 can encode."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value).encode(errors="backslashreplace").decode()
+
+
+def shortened(name: str, length: int = 32) -> str:
+    """For display on one line. The middle goes, since names often differ only at one end."""
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    return name if len(name) <= length else f"{name[: length // 2]}…{name[1 - length // 2 :]}"
+
+
+def column_names(parts: Parts) -> list[str]:
+    return [as_text(name) for name in parts.schema.names or (f"column {j}" for j in range(parts.schema.columns))]
+
+
+def class_names(parts: Parts) -> list[str]:
+    """Empty for regression."""
+    return [] if parts.target.classes is None else [as_text(label) for label in parts.target.classes]
+
+
+def output_names(parts: Parts) -> list[str]:
+    """The class of each output; a single output for two classes stands for the second."""
+    count = parts.setup.architecture.outputs
+    return class_names(parts)[-count:] or [f"output {k}" for k in range(count)]

@@ -1,0 +1,33 @@
+"""A model as one bare Network, with its scaling folded into the first and last layers."""
+
+from dataclasses import replace
+
+from cbp.export.formula import formula_of
+from cbp.network import Network
+from cbp.parts import Parts
+
+
+def _obstacles(parts: Parts) -> list[str]:
+    shapes = {feature.shape for feature in parts.setup.inputs.features}
+    found = {
+        f"is an ensemble of {len(parts.networks)} networks": len(parts.networks) > 1,
+        "softens its inputs": "soft" in shapes,
+        "fills in missing values": "gap" in shapes,
+    }
+    return [obstacle for obstacle, present in found.items() if present]
+
+
+def to_network(parts: Parts) -> Network:
+    formula, architecture = formula_of(parts, "to_network"), parts.setup.architecture
+    if obstacles := _obstacles(parts):
+        raise ValueError(
+            f"to_network needs a plain perceptron, and this model {' and '.join(obstacles)}; train on complete columns "
+            "with hidden= stated, ensemble=1 and scale='standard', or use to_onnx, to_c or to_torch"
+        )
+    network = Network.from_parameters(replace(architecture, dtype="float64"), parts.networks[0].parameters)
+    network.weights[0] *= formula.factor[:, None]
+    if network.bias:  # without biases, nothing was centred
+        network.biases[0] -= formula.centre @ network.weights[0]
+        network.biases[-1] = formula.output_centre + formula.output_spread * network.biases[-1]
+    network.weights[-1] *= formula.output_spread  # 1, unless the output is the identity
+    return network
