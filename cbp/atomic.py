@@ -1,6 +1,7 @@
 """Writes a file so that a full disk or a kill leaves the old one whole."""
 
 import contextlib
+import errno
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,8 @@ Path = str | os.PathLike[str]
 @contextlib.contextmanager
 def _temporary_beside(path: Path, mode: int) -> Iterator[BinaryIO]:
     """A new file in the folder of `path`, removed at the end if it is still there. Errors name `path`."""
+    if not os.path.basename(path):
+        raise IsADirectoryError(errno.EISDIR, "The path needs a file name", os.fspath(path))
     name = os.path.join(os.path.dirname(os.path.realpath(path)), f".cbp-{os.urandom(8).hex()}.tmp")
     try:
         with open(name, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:

@@ -11,6 +11,7 @@ import numpy as np
 from cbp import activations, checks
 from cbp.atomic import write_atomically
 from cbp.checks import Array
+from cbp.data.table import require_same_order
 from cbp.data.targets import complete, read_y
 from cbp.history import History
 from cbp.network import Network
@@ -143,6 +144,7 @@ class Model:
 
     def score(self, X: Any, y: Any) -> float:
         """Accuracy (of whole rows, for multilabel), or R² averaged over the outputs."""
+        require_same_order(X=X, y=y)
         target, predicted = self.parts.target, self.predict(X)
         y = target.shaped(complete(read_y(y)[0]))
         require_same_rows(predicted, len(y))
