@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cbp.cgroup import cgroup_memory
 from cbp.errors import TooLargeError
 
 Array = np.ndarray[Any, np.dtype[Any]]
@@ -25,7 +26,7 @@ def whole(name: str, value: Any, least: int) -> int:
 
 def number(name: str, value: Any, *, positive: bool = False, below: float = math.inf) -> float:
     """A real number from 0, or above 0, up to a limit."""
-    is_real = is_whole(value) or isinstance(value, float | np.floating)
+    is_real = (is_whole(value) and value <= sys.float_info.max) or isinstance(value, float | np.floating)
     if not is_real or not 0 <= value < below or (positive and value == 0):
         limit = f" and below {below:g}" if below < math.inf else ""
         raise ValueError(
@@ -59,7 +60,8 @@ def memory_limit() -> float:
     import resource
 
     caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(cap for cap in caps if cap > 0)])
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(installed, cgroup_memory(), *(cap for cap in caps if cap > 0))
 
 
 def require_memory(size: int, what: str, remedy: str) -> None:

@@ -18,6 +18,8 @@ from cbp.data.matrix import Matrix
 from cbp.losses import Huber, Loss, Quantile
 from cbp.threads import Pool
 
+BAND = 1024  # rows of JᵀJ
+
 
 @dataclass(frozen=True, eq=False)
 class Setup:
@@ -89,26 +91,43 @@ class LocalObjective:
     def gauss_newton(self, parameters: Array, threads: int, pool: Pool) -> Array:
         weights, size = self.setup.architecture.cast(parameters), len(parameters) + 1
         outputs = self.setup.architecture.outputs
-        # Enough columns to pay for adding a P × P product, few enough to stay near the cache and let Ctrl-C land.
-        most = max(1, (512 if size < 256 or size > 2048 else 1024) // outputs)
+        # Enough columns to pay for adding a P × P product, few enough to stay near the cache.
+        most = max(16, (512 if size < 256 or size > BAND else 1024) // outputs)
         chunk_count = -(-self.rows // most)
         shares = min(threads, chunk_count, max(1, 2**29 // (8 * size**2))) if self.rows * outputs * size**2 > 4e6 else 1
         step = -(-self.rows // (-(-chunk_count // shares) * shares))
-        starts = range(0, self.rows, step)
+        starts, bands = range(0, self.rows, step), [(top, min(top + BAND, size)) for top in range(0, size, BAND)]
         abandoned = threading.Event()
 
         def add_share(share: int) -> Array:
+            """Fills the bands up to the diagonal, each by its own products, so that Ctrl-C can land between them."""
             total = np.zeros((size, size))
-            try:
+            with np.errstate(all="ignore"):
                 for first in itertools.takewhile(lambda _: not abandoned.is_set(), starts[share::shares]):
                     rows = self.engine.jacobian_rows(self.examples, weights, first, min(first + step, self.rows))
                     rows = rows.astype(np.float64, copy=False)
-                    with np.errstate(all="ignore"):
-                        total += rows @ rows.T
-            except BaseException:
-                abandoned.set()
-                raise
+                    for top, end in bands:
+                        total[top:end, top:end] += rows[top:end] @ rows[top:end].T
+                        if top:
+                            total[top:end, :top] += rows[top:end] @ rows[:top].T
             return total
 
-        with np.errstate(all="ignore"):
-            return functools.reduce(operator.iadd, pool.map(add_share, range(shares), shares))
+        try:
+            with np.errstate(all="ignore"):
+                total = functools.reduce(operator.iadd, pool.map(add_share, range(shares), shares))
+        finally:
+            abandoned.set()
+        for top, end in bands[1:]:
+            total[:top, top:end] = total[top:end, :top].T
+        return total
+
+
+def is_sound(objective: Objective, parameters: Array, threads: int) -> bool:
+    """Whether these weights, and the loss that they give, are finite. Only large weights cost a pass over the rows."""
+    architecture, largest = objective.setup.architecture, max(-float(parameters.min()), float(parameters.max()))
+    limit = float(np.finfo(architecture.dtype).max)
+    if not largest <= limit:
+        return False
+    growth = sum(math.log1p(largest * fan_in) for fan_in in architecture.sizes[:-1])  # at most, from input to output
+    harmless = architecture.output_activation != "exp" and growth < math.log(math.sqrt(limit) / 1000)
+    return harmless or math.isfinite(objective.loss(parameters, threads))

@@ -77,6 +77,11 @@ class RProp(_Settings):
     initial_step: float = 0.01
     max_step: float = 1.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.initial_step > self.max_step:
+            raise ValueError(f"RProp's initial_step={self.initial_step} is above its max_step={self.max_step}")
+
 
 @dataclass(frozen=True)
 class LBFGS(_Settings):

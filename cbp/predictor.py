@@ -1,6 +1,5 @@
 """The function that a model computes, from numeric columns to outputs in the user's units."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +11,9 @@ from cbp.checks import Array
 from cbp.data.encoding import Encoding
 from cbp.data.flaws import require_usable
 from cbp.data.matrix import Matrix
+
+# An array of fewer numbers may go straight to `Predictor.kernel`: its answer is too quick to need a share of the cores.
+QUICK_ITEMS = 1 << 13
 
 
 def new_buffer(architecture: Architecture) -> Array:
@@ -41,11 +43,12 @@ class Predictor:
             encoding.kernel(architecture.dtype),
             centre,
             spread,
-            functools.partial(threads.count, thread_count),
+            lambda: threads.share(threads.count(thread_count)),
         )
 
     def _ask(self, question: Callable[[Matrix], Array | None], X: Matrix) -> Array:
-        answer = question(X)
+        with threads.working:
+            answer = question(X)
         if answer is None:
             require_usable(X, None, self.encoding, self.architecture.dtype, "X", self.names)
             raise ValueError(f"X has a value that is too large for this {self.architecture.dtype} network")

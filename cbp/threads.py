@@ -1,16 +1,15 @@
-"""How many threads to use, and how to share them with BLAS."""
+"""How many threads to use, and how to share the cores with other calls and with BLAS."""
 
 import contextlib
-import functools
 import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import threadpoolctl
 
+from cbp.cgroup import cgroup_quota
 from cbp.version import VERSION
 
 if TYPE_CHECKING:
@@ -18,28 +17,6 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def _read_quota(folder: Path) -> float:
-    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):  # no such cgroup version, or "max"
-            quota, period = (int(word) for name in names for word in (folder / name).read_text().split())
-            if quota > 0:
-                return quota / period
-    return math.inf
-
-
-@functools.cache
-def cgroup_quota(root: Path = Path("/")) -> float:
-    """The cores' worth of time that this process's control group, and those above it, allow."""
-    groups = {PurePosixPath("/")}
-    with contextlib.suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                groups |= {PurePosixPath(path), *PurePosixPath(path).parents}
-    mounts = (root / "sys/fs/cgroup", root / "sys/fs/cgroup/cpu")
-    return min(_read_quota(mount / group.relative_to("/")) for mount in mounts for group in groups)
 
 
 def cores() -> int:
@@ -59,6 +36,31 @@ def default_count() -> int:
 def count(stated: int | None) -> int:
     """More threads than cores could only be slower."""
     return default_count() if stated is None else min(stated, cores())
+
+
+class _Working:
+    """Marks the calling thread as inside a long call, so that calls from other Python threads leave it a share."""
+
+    def __init__(self) -> None:
+        self.callers: list[int] = []  # a thread is listed again for each call within a callback
+
+    def __enter__(self) -> None:
+        self.callers.append(threading.get_ident())
+
+    def __exit__(self, *_: object) -> None:
+        self.callers.remove(threading.get_ident())
+
+    def forget_others(self) -> None:
+        self.callers = [caller for caller in self.callers if caller == threading.get_ident()]
+
+
+working = _Working()
+
+
+def share(most: int) -> int:
+    """How many of its threads a call may use just now. Results do not depend on it, so it may change at any step."""
+    callers = len({threading.get_ident(), *working.callers}) if most > 1 else 1
+    return most if callers == 1 else max(1, min(most, max(most, default_count()) // callers))
 
 
 class Controller(threadpoolctl.LibController):
@@ -88,36 +90,50 @@ class _SerialBlas:
 
     def __init__(self) -> None:
         self._libraries: Any = None
-        self._reset()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
+        self._counts: list[int] = []  # to go back to; empty unless BLAS is held
+        self.forget_others()
 
-    def _reset(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+    def forget_others(self) -> None:
+        self._lock = threading.Lock()
+        self._users: set[object] = set()
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if self._libraries is None:
-                import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, to be found below)
-
-                self._libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
-            if not self._users:
-                self._counts = [library.get_num_threads() for library in self._libraries]
-                for library in self._libraries:
-                    library.set_num_threads(1)
-            self._users += 1
+        user = object()
         try:
+            with self._lock:
+                if self._libraries is None:
+                    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, to be found below)
+
+                    self._libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+                if not self._users:
+                    self._counts = self._counts or [library.get_num_threads() for library in self._libraries]
+                    self._set([1] * len(self._counts))
+                self._users.add(user)
             yield
         finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    for library, original in zip(self._libraries, self._counts, strict=True):
-                        library.set_num_threads(original)
+            self._users.discard(user)
+            self.release()
+
+    def release(self) -> None:
+        """Gives BLAS its threads back if no solver is inside. Call it again in case Ctrl-C cut it short."""
+        with self._lock:
+            if self._counts and not self._users:
+                self._set(self._counts)
+                self._counts = []
+
+    def _set(self, counts: list[int]) -> None:
+        for library, count in zip(self._libraries, counts, strict=True):
+            library.set_num_threads(count)
+            # Newer threadpoolctl lets only the first thread that set OpenBLAS's count set it again.
+            if hasattr(library, "clear_controlling_thread"):
+                library.clear_controlling_thread()
 
 
 serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=working.forget_others)
+    os.register_at_fork(after_in_child=serial_blas.forget_others)
 
 
 class Pool:
@@ -127,10 +143,10 @@ class Pool:
         self._executor: ThreadPoolExecutor | None = None
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
-        """The calling thread works too. After an error or Ctrl-C, items that have not begun are dropped."""
+        """The calling thread works too. After an error or Ctrl-C no item is begun, and `close` awaits the others."""
         if min(threads, len(items)) < 2:
             return [function(item) for item in items]
-        from concurrent.futures import ThreadPoolExecutor, wait
+        from concurrent.futures import ThreadPoolExecutor
 
         self._executor = self._executor or ThreadPoolExecutor(cores(), "cbp")
         waiting, results = list(range(len(items)))[::-1], {}
@@ -143,14 +159,13 @@ class Pool:
                     return
                 results[i] = function(items[i])
 
-        helpers = [self._executor.submit(work) for _ in range(min(threads, len(items)) - 1)]
         try:
+            helpers = [self._executor.submit(work) for _ in range(min(threads, len(items)) - 1)]
             work()
+            for helper in helpers:
+                helper.result()
         finally:
             waiting.clear()
-            wait(helpers)
-        for helper in helpers:
-            helper.result()
         return [results[i] for i in range(len(items))]
 
     def close(self) -> None:

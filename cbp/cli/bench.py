@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from cbp import kernels
+from cbp import checks, kernels
 from cbp.checks import Array
 from cbp.network import Network
 from cbp.optimizers import SGD, Adam
@@ -115,6 +115,8 @@ def run(shapes: dict[str, Shape], threads: int) -> bool:
             steps = int(
                 np.clip(1e9 / (architecture.parameter_count * (shape.batch + 16)), 6, 8192 / shape.batch**0.5 + 6)
             )
+            size = 8 * shape.batch * (steps * (shape.sizes[0] + shape.sizes[-1]) + 2 * sum(shape.sizes))
+            checks.require_memory(size, f"the shape {name}", "choose a smaller batch or smaller sizes")
             gap = _disagreement(shape, min(50, steps // 3), threads)
             contenders = _contenders(shape, steps, "float32", threads)[1]
             ours, theirs = np.min([list(map(_seconds, contenders)) for _ in range(2)], axis=0) * 1e6 / steps

@@ -17,7 +17,9 @@ def member_seed(seed: int, member: int) -> int:
 
 
 class Solver(ABC):
+    objective: Objective
     converged = False
+    remedy = "lower the optimizer's learning_rate, or let cbp scale the data (scale='standard')"  # for divergence
 
     @abstractmethod
     def advance(self, threads: int) -> float | None:
@@ -42,6 +44,7 @@ class FullBatchSolver(Solver):
     """An epoch is one step, from the sums over all rows. Steps replace arrays, and never write into them."""
 
     remembered: tuple[str, ...] = ()
+    remedy = "let cbp scale the data (scale='standard'), start from smaller weights, or use dtype='float64'"
 
     def __init__(self, objective: Objective, parameters: Array, weight_decay: float) -> None:
         self.objective, self.w = objective, parameters.astype(np.float64)

@@ -94,3 +94,5 @@ class LBFGSSolver(FullBatchSolver):
         if self.thread is not None and self.thread.is_alive():
             self.replies.put(_Dismissed)
             self.thread.join()
+        self.thread, self.requests, self.replies = None, queue.SimpleQueue(), queue.SimpleQueue()
+        serial_blas.release()

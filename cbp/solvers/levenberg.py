@@ -10,21 +10,19 @@ import numpy as np
 from cbp.checks import Array
 from cbp.objective import Objective
 from cbp.optimizers import LevenbergMarquardt
-from cbp.solvers.base import FullBatchSolver
+from cbp.solvers import cholesky
+from cbp.solvers.base import FullBatchSolver, State
 from cbp.threads import Pool, serial_blas
 
 MOST_PARAMETERS = 10_000
 SMALLEST_DAMPING, LARGEST_DAMPING = 1e-20, 1e10
 
 
-def _cholesky(curvature: Array, beta: float, diagonal: Array) -> Array | None:
+def _factor(curvature: Array, beta: float, diagonal: Array) -> Array | None:
     """The lower factor of β JᵀJ + diag(diagonal), or None if that is not positive definite."""
-    from scipy.linalg.lapack import dpotrf
-
     matrix = beta * curvature
     matrix.flat[:: len(matrix) + 1] += diagonal
-    factor, failed = dpotrf(matrix.T, lower=True, overwrite_a=True)  # symmetric, so .T only spares a copy
-    return None if failed else factor
+    return cholesky.factorise(matrix.T)  # symmetric, so .T only gives it LAPACK's order
 
 
 class LevenbergSolver(FullBatchSolver):
@@ -37,47 +35,59 @@ class LevenbergSolver(FullBatchSolver):
         self.bayesian, self.pool, self.steps = optimizer.bayesian, Pool(), 0
         self.damping, self.beta = 0.005 if self.bayesian else 0.001, 1.0
         self.alpha = np.full_like(self.w, 0.01) if self.bayesian else self.penalty
+        # eᵀe, summed as a trial step's is: any other rounding could pass a step that goes nowhere, again and again.
+        self.squares: float | None = None
 
     def step(self, threads: int) -> float | None:
+        squares = 2 * self.objective.loss(self.w, threads) if self.squares is None else self.squares
+        if squares == 0 and (self.bayesian or not self.alpha.any()):
+            self.converged = True
+            return None
         with serial_blas():
             sums = self.objective.gauss_newton(self.w, threads, self.pool)
-            curvature, pull, squares = sums[:-1, :-1], sums[-1, :-1], float(sums[-1, -1])
-            if not np.isfinite(sums.diagonal()).all():
+            if not (math.isfinite(squares) and np.isfinite(sums.diagonal()).all()):
                 return math.nan
-            if self.bayesian and self.steps and squares:
-                self._weigh_evidence(curvature, squares)
-            return self._descend(curvature, pull, squares, threads)
+            curvature, pull, alpha, beta = sums[:-1, :-1], sums[-1, :-1], self.alpha, self.beta
+            if self.bayesian and self.steps:
+                alpha, beta = self._weigh_evidence(curvature, squares)
+            return self._descend(curvature, pull, squares, alpha, beta, threads)
 
-    def _weigh_evidence(self, curvature: Array, squares: float) -> None:
+    def _weigh_evidence(self, curvature: Array, squares: float) -> tuple[Array, float]:
         """γ counts the weights that the data determines; α and β follow from it."""
-        from scipy.linalg.lapack import dtrtri
+        factor = _factor(curvature, self.beta, self.alpha)
+        if factor is not None:
+            gamma = len(self.w) - float(self.alpha[0]) * cholesky.trace_of_inverse(factor)
+            residuals, size = self.objective.rows * self.objective.setup.architecture.outputs, float(self.w @ self.w)
+            if 0 < gamma < residuals and size > 1e-100 and squares > 1e-100:
+                return np.full_like(self.w, gamma / (2 * size)), (residuals - gamma) / (2 * squares)
+        return self.alpha, self.beta
 
-        factor = _cholesky(curvature, self.beta, self.alpha)
-        if factor is None:
-            return
-        inverse = dtrtri(factor, lower=True, overwrite_c=True)[0].ravel(order="K")
-        gamma = len(self.w) - float(self.alpha[0]) * float(inverse @ inverse)
-        residuals, size = self.objective.rows * self.objective.setup.architecture.outputs, float(self.w @ self.w)
-        if 0 < gamma < residuals and size > 1e-100 and squares > 1e-100:
-            self.alpha, self.beta = np.full_like(self.w, gamma / (2 * size)), (residuals - gamma) / (2 * squares)
-
-    def _descend(self, curvature: Array, pull: Array, squares: float, threads: int) -> float | None:
+    def _descend(
+        self, curvature: Array, pull: Array, squares: float, alpha: Array, beta: float, threads: int
+    ) -> float | None:
+        """Changes nothing until a step is found, so that Ctrl-C leaves the state whole."""
         from scipy.linalg.lapack import dpotrs
 
-        before = self.beta * squares + float((self.alpha * self.w) @ self.w)
-        descent = self.beta * pull - self.alpha * self.w
-        while before > 0 and self.damping <= LARGEST_DAMPING:
-            factor = _cholesky(curvature, self.beta, self.alpha + self.damping)
+        before = beta * squares + float((alpha * self.w) @ self.w)
+        descent, damping = beta * pull - alpha * self.w, self.damping
+        while damping <= LARGEST_DAMPING:
+            factor = _factor(curvature, beta, alpha + damping)
             if factor is not None:
                 w = self.w + dpotrs(factor, descent, lower=True)[0]
-                error = self.objective.loss(w, threads)
-                if 2 * self.beta * error + float((self.alpha * w) @ w) < before:
-                    self.w, self.steps = w, self.steps + 1
-                    self.damping = max(self.damping / 10, SMALLEST_DAMPING)
-                    return error / self.objective.total_weight
-            self.damping *= 10
+                del factor  # or the next one would be held beside it
+                squares = 2 * self.objective.loss(w, threads)
+                if beta * squares + float((alpha * w) @ w) < before:
+                    self.damping = max(damping / 10, SMALLEST_DAMPING)
+                    self.w, self.squares, self.alpha, self.beta, self.steps = w, squares, alpha, beta, self.steps + 1
+                    return 0.5 * squares / self.objective.total_weight
+            damping *= 10
         self.converged = True
-        return None if self.steps else 0.5 * squares / self.objective.total_weight
+        return None
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.squares = None
 
     def close(self) -> None:
         self.pool.close()
+        serial_blas.release()

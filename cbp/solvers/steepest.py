@@ -5,7 +5,7 @@ import numpy as np
 from cbp.checks import Array
 from cbp.objective import Objective
 from cbp.optimizers import SteepestDescent
-from cbp.solvers.base import FullBatchSolver
+from cbp.solvers.base import FullBatchSolver, Solver
 
 GROWTH, SHRINKAGE = 1.05, 0.7
 SMALLEST_RATE = 1e-30
@@ -13,6 +13,7 @@ SMALLEST_RATE = 1e-30
 
 class SteepestSolver(FullBatchSolver):
     remembered = ("change", "rate")
+    remedy = f"use adaptive=True, {Solver.remedy}"
 
     def __init__(
         self, objective: Objective, parameters: Array, optimizer: SteepestDescent, weight_decay: float

@@ -10,9 +10,6 @@ from cbp.losses import Loss
 from cbp.model import Model
 from cbp.network import Network
 from cbp.optimizers import Optimizer
-from cbp.training.options import read_options
-from cbp.training.problem import read_problem
-from cbp.training.session import solve
 
 Auto = Literal["auto"]
 
@@ -94,6 +91,11 @@ def train(
         Interrupted: On Ctrl-C, with the model so far.
     """
     given = {name: value for name, value in locals().items() if name not in ("X", "y", "sample_weight")}
+    # Imported here, so that a program that only predicts starts sooner.
+    from cbp.training.options import read_options
+    from cbp.training.problem import read_problem
+    from cbp.training.session import solve
+
     start = time.perf_counter()
     options = read_options(**given)
     return solve(read_problem(X, y, sample_weight, options), options, start)

@@ -10,12 +10,13 @@ import numpy as np
 from cbp.checks import Array
 from cbp.errors import DivergedError
 from cbp.history import Epoch
-from cbp.objective import Objective
+from cbp.objective import Objective, is_sound
 from cbp.solvers.base import Solver, State
-from cbp.threads import Pool
+from cbp.threads import Pool, share, working
 
 # Members go side by side if one's turn is worth handing to a thread, and short enough for Ctrl-C to wait for.
 SHORTEST_TURN, LONGEST_TURN = 5e-5, 0.1
+STRETCH = 0.01  # seconds that they then work between meetings, unless a callback awaits each epoch
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,21 @@ class Member:
         self.best_parameters: Array | None = None
         self.stop_reason = None if rules.epochs else "epochs"
 
-    def advance(self, threads: int) -> None:
-        loss = self.solver.advance(threads)
-        if loss is not None:
-            self._record(loss, threads)
-        if self.solver.converged and not self.stop_reason:
-            self.stop_reason = "converged"
+    def advance(self, threads: int, turns: int = 1) -> None:
+        solver = self.solver
+        while turns and not self.stop_reason:
+            loss, turns = solver.advance(threads), turns - 1
+            if loss is None and solver.converged and not self.loss:  # no step improves on the starting weights
+                loss = solver.objective.loss(solver.parameters(), threads) / solver.objective.total_weight
+            if loss is not None:
+                self._record(loss, threads)
+            if solver.converged and not self.stop_reason:
+                self.stop_reason = "converged"
+
+    def verify(self, threads: int) -> None:
+        """An epoch's loss need not show what its last step did."""
+        if self.loss and not is_sound(self.solver.objective, self.solver.parameters(), threads):
+            self.stop_reason = "diverged"
 
     def _record(self, loss: float, threads: int) -> None:
         watched, parameters, epoch = loss, None, len(self.loss)
@@ -91,8 +101,8 @@ class Member:
 
 def diverged(member: Member) -> DivergedError:
     return DivergedError(
-        f"training diverged in epoch {len(member.loss) + (member.stop_reason == 'diverged')}: the loss or a weight is "
-        "no longer finite. Lower the optimizer's learning_rate, or let cbp scale the data (scale='standard')."
+        f"training diverged in epoch {min(len(member.loss) + 1, member.rules.epochs)}: the loss or a weight is no "
+        f"longer finite; {member.solver.remedy}"
     )
 
 
@@ -103,6 +113,8 @@ class Run:
         self.groups, self.threads, self.start = groups, threads, start
         self.members = [member for group in groups for member in group]
         self.stop_reason: str | None = None  # of the whole call; members keep their own
+        self.called = start  # max_time counts from here, even if a checkpoint moves `start` back
+        self.mid_turn = False  # if so, a member's state may not be whole
         self._turn = 0.0
 
     def drive(
@@ -114,36 +126,59 @@ class Run:
         """`after_turn` is called at least every few tens of milliseconds, when every member's state is whole."""
         pool = Pool()
         try:
-            while not self.stop_reason and (active := [member for member in self.members if not member.stop_reason]):
-                epochs = len(active[0].loss)
-                self._advance(active, pool)
-                for group in self.groups:
-                    if all(member.stop_reason == "diverged" for member in group):
-                        raise diverged(group[0])
-                if after_turn:
-                    after_turn()
-                speaker = next((member for member in active if len(member.loss) > epochs), None)
-                if callback and speaker and _says_stop(callback(self.report(speaker))):
-                    self.stop_reason = "callback"
-                elif max_time is not None and time.perf_counter() - self.start >= max_time:
-                    self.stop_reason = "max_time"
+            with working:
+                self._loop(pool, max_time, callback, after_turn)
+                for member in self.members:
+                    member.verify(share(self.threads))
+            self._require_survivors()
         finally:
             pool.close()
             for member in self.members:
                 member.solver.close()
 
+    def _loop(
+        self,
+        pool: Pool,
+        max_time: float | None,
+        callback: Callable[[Epoch], object] | None,
+        after_turn: Callable[[], None] | None,
+    ) -> None:
+        active = [member for member in self.members if not member.stop_reason]
+        while active and not self.stop_reason:
+            epochs, self.mid_turn = len(active[0].loss), True
+            self._advance(active, pool, 0 if callback else STRETCH)
+            self.mid_turn = False
+            speaker = callback and next((member for member in active if len(member.loss) > epochs), None)
+            before, active = active, [member for member in active if not member.stop_reason]
+            if len(active) < len(before):
+                self._require_survivors()
+            if after_turn:
+                after_turn()
+            if callback and speaker and _says_stop(callback(self.report(speaker))):
+                self.stop_reason = "callback"
+            elif active and max_time is not None and time.perf_counter() - self.called >= max_time:
+                self.stop_reason = "max_time"
+
+    def _require_survivors(self) -> None:
+        for group in self.groups:
+            if all(member.stop_reason == "diverged" for member in group):
+                raise diverged(group[0])
+
     def report(self, member: Member) -> Epoch:
         validation_loss = member.validation_loss[-1] if member.validation_loss else None
         return Epoch(len(member.loss) - 1, member.loss[-1], validation_loss, time.perf_counter() - self.start)
 
-    def _advance(self, active: list[Member], pool: Pool) -> None:
-        start = time.perf_counter()
-        abreast = min(self.threads, len(active)) if SHORTEST_TURN < self._turn < LONGEST_TURN else 1
-        together = len(active) - len(active) % abreast  # the others would leave cores idle, so they get them all
-        pool.map(lambda member: member.advance(self.threads // abreast), active[:together], abreast)
+    def _advance(self, active: list[Member], pool: Pool, stretch: float) -> None:
+        start, threads = time.perf_counter(), share(self.threads)
+        abreast = min(threads, len(active)) if SHORTEST_TURN < self._turn < LONGEST_TURN else 1
+        together = turns = 0
+        if abreast > 1:
+            together = len(active) - len(active) % abreast  # the others would leave cores idle, so they get them all
+            turns = int(stretch / self._turn * abreast / len(active))
+            pool.map(lambda member: member.advance(threads // abreast, 1 + turns), active[:together], abreast)
         for member in active[together:]:
-            member.advance(self.threads)
-        self._turn = (time.perf_counter() - start) * abreast / len(active)
+            member.advance(threads, 1 + turns)
+        self._turn = (time.perf_counter() - start) * abreast / len(active) / (1 + turns)
 
     def winners(self) -> list[tuple[Member, Array]]:
         """The best restart of each group, with its weights."""

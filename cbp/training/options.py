@@ -146,6 +146,10 @@ def read_options(**given: Any) -> Options:
         stated[name] = None if isinstance(given[name], str) and given[name] == "auto" else check(given[name])
     for name, check in _UNLESS_NONE.items():
         stated[name] = None if given[name] is None else check(given[name])
+    if given["seed"] is None and stated["checkpoint"] is not None:  # the same call must resume, so it draws only once
+        from cbp.storage.snapshot import saved_seed
+
+        stated["seed"] = saved_seed(stated["checkpoint"], default=stated["seed"])
     if stated["init"] is not None:
         _follow_init(stated)
     if isinstance(stated["activation"], tuple) and stated["hidden"] is not None:

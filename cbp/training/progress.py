@@ -10,7 +10,10 @@ DELAY = 1.0  # seconds before an automatic bar appears
 
 
 def is_watched() -> bool:
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+    try:
+        return "ipykernel" in sys.modules or sys.stderr.isatty()
+    except (AttributeError, ValueError):  # stderr is None, closed, or a logger's stand-in
+        return False
 
 
 class Progress:
