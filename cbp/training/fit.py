@@ -19,7 +19,6 @@ from cbp.rows import require_reachable
 from cbp.solvers.base import Solver, member_seed
 from cbp.solvers.lbfgs import LBFGSSolver
 from cbp.solvers.levenberg import MOST_PARAMETERS, LevenbergSolver
-from cbp.solvers.minibatch import MiniBatchSolver
 from cbp.solvers.rprop import RPropSolver
 from cbp.solvers.steepest import SteepestSolver
 from cbp.training.loop import Member, Rules, Run
@@ -110,6 +109,8 @@ class Fit:
         architecture, inputs = self.setup.architecture, self.setup.inputs
         parameters = architecture.draw(self.plan.seed, member)
         weights, biases = architecture.split(parameters)
+        if self.plan.scale in ("soft", "steps"):  # with few inputs, gentle starting units would all be nearly linear
+            weights[0] *= min(4, max(1, 8 / inputs.inputs))
         if self.constant_columns.any():  # nothing will train these weights, so later values must not reach the outputs
             columns = [feature.column for feature in inputs.features] or slice(None)
             weights[0][self.constant_columns[columns]] = 0
@@ -142,7 +143,7 @@ class Fit:
         optimizer = plan.optimizer
         if optimizer.schedule != "constant":
             optimizer = replace(optimizer, learning_rate=optimizer.learning_rate / 10, schedule="constant")
-        memories = tuple(member.solver.memory() for member in members if isinstance(member.solver, MiniBatchSolver))
+        memories = tuple(member.solver.memory() for member in members if hasattr(member.solver, "memory"))
         return Sequel(optimizer, plan.batch_rows(2**62), plan.shuffle, plan.weight_decay, *weighting, memories)
 
     def model(self) -> Model:

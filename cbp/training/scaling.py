@@ -13,8 +13,10 @@ from cbp.data.summary import QUANTILE_LEVELS, Summary
 from cbp.plan import Plan
 from cbp.rows import Rows
 
-SOFT_LIMIT = 3.0  # a softened input levels off at this many spreads
-STEPS = 8  # smooth steps across a column's quantiles
+# A softened input levels off at so many spreads: early if the column has outliers, and otherwise so late that a trend
+# is continued well past the data.
+SOFT_LIMIT, TAME_LIMIT = 3.0, 12.0
+STEPS = 16  # smooth steps across a column's quantiles
 NORMAL_IQR = 1.349  # the interquartile range of a unit normal
 LOWER, MEDIAN, UPPER = (int(level * (len(QUANTILE_LEVELS) - 1)) for level in (0.25, 0.5, 0.75))
 
@@ -84,13 +86,15 @@ def _steps(column: int, z: Array) -> list[Feature]:
 
 
 def _features(statistics: Statistics, schema: Schema, plan: Plan, centre: Array, factor: Array) -> list[Feature]:
-    features = []
-    for column, gaps in enumerate(statistics.X.gaps.tolist()):
+    summary, features = statistics.X, []
+    reach = np.fmax(summary.high - centre, centre - summary.low) * factor
+    limits = np.where(reach > SOFT_LIMIT, SOFT_LIMIT, TAME_LIMIT).tolist()
+    for column, gaps in enumerate(summary.gaps.tolist()):
         if column in schema.categories:
             codes = sorted(set(schema.categories[column].values()))
             features += [Feature("match", column, 1.0, -float(code)) for code in codes]
         elif plan.scale in ("soft", "steps"):
-            features.append(Feature("soft", column, 1 / SOFT_LIMIT, 0.0, SOFT_LIMIT))
+            features.append(Feature("soft", column, 1 / limits[column], 0.0, limits[column]))
             if plan.scale == "steps":
                 features += _steps(column, (statistics.quantiles[:, column] - centre[column]) * factor[column])
         else:

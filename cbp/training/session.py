@@ -1,26 +1,71 @@
 """A whole call: choose a plan, run it under the user's controls, and return the model."""
 
+from typing import TYPE_CHECKING
+
 from cbp.errors import Interrupted
 from cbp.model import Model
-from cbp.training import policy
+from cbp.plan import Plan
 from cbp.training.fit import Fit
 from cbp.training.options import Options
+from cbp.training.policy import Policy
 from cbp.training.problem import Problem
 from cbp.training.progress import Progress
 from cbp.training.scaling import Statistics
+from cbp.training.trials import Trials
+
+if TYPE_CHECKING:
+    from cbp.training.checkpoint import Checkpoint
+
+
+def _interrupted(fit: Fit) -> Interrupted:
+    fit.run.stop_reason = "interrupted"
+    return Interrupted(fit.model())
+
+
+def _choose(problem: Problem, options: Options, statistics: Statistics, start: float) -> Plan:
+    plans = Policy(problem, options).candidates()
+    if len(plans) == 1:
+        return plans[0]
+    trials = Trials(problem, options, statistics, start)
+    Fit(problem, options, plans[0], statistics, start)  # so that any fault in the data is named before the work
+    try:
+        return trials.choose(plans)
+    except KeyboardInterrupt:
+        if trials.latest is None:
+            raise
+        raise _interrupted(trials.latest) from None
+
+
+def _run(fit: Fit, options: Options, checkpoint: "Checkpoint | None") -> None:
+    progress = Progress(fit.run, fit.plan.epochs, options.progress)
+
+    def after_turn() -> None:
+        if checkpoint:
+            checkpoint.after_turn()
+        progress.update()
+
+    try:
+        fit.run.drive(options.max_time, options.callback, after_turn)
+    except KeyboardInterrupt:
+        if checkpoint:
+            checkpoint.write()
+        raise _interrupted(fit) from None
+    finally:
+        progress.close()
+    if checkpoint:
+        checkpoint.write()
 
 
 def solve(problem: Problem, options: Options, start: float) -> Model:
     """`start` is the call's `time.perf_counter()`."""
-    statistics = Statistics(problem.rows)
-    plan = policy.candidates(problem, options)[0]
+    statistics, checkpoint = Statistics(problem.rows), None
+    if options.checkpoint is not None:
+        from cbp.training.checkpoint import Checkpoint
+
+        checkpoint = Checkpoint(problem, options)
+    plan = (checkpoint and checkpoint.plan) or _choose(problem, options, statistics, start)
     fit = Fit(problem, options, plan, statistics, start)
-    progress = Progress(fit.run, plan.epochs, options.progress)
-    try:
-        fit.run.drive(options.max_time, options.callback, progress.update)
-    except KeyboardInterrupt:
-        fit.run.stop_reason = "interrupted"
-        raise Interrupted(fit.model()) from None
-    finally:
-        progress.close()
+    if checkpoint:
+        checkpoint.resume(fit)
+    _run(fit, options, checkpoint)
     return fit.model()

@@ -1,0 +1,88 @@
+"""Chooses among plans by short fits on part of the rows, judged on the rest."""
+
+import math
+import threading
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from cbp import threads
+from cbp.errors import DivergedError
+from cbp.plan import Plan
+from cbp.training.fit import Fit
+from cbp.training.options import Options
+from cbp.training.problem import Problem
+from cbp.training.scaling import Statistics
+
+HELD_OUT = 0.2
+ENOUGH_JUDGED = 1000  # rows; small data is split several times to come nearer to this
+MOST_SPLITS = 3
+EFFORT = 0.35  # a trial's share of the plan's epochs
+FEW_ROWS, FEWEST_STEPS = 400, 1000  # so few rows make so few steps that a trial cannot spare many
+OUT_OF_THE_RACE = 1.3  # times the lowest loss
+MARGIN = 0.01  # by which a plan must beat each simpler one
+NEGLIGIBLE = 1e-4  # a difference in loss, on scaled targets
+
+
+class _Abandoned(Exception):
+    pass
+
+
+class Trials:
+    def __init__(self, problem: Problem, options: Options, statistics: Statistics, start: float) -> None:
+        self.problem, self.statistics, self.start = problem, statistics, start
+        self.thread_count = threads.count(options.threads)
+        self.options = replace(options, patience=None, threads=1)
+        # With a checkpoint, the choice must not depend on the clock: another call may resume with more time.
+        self.deadline = start + options.max_time / 2 if options.max_time and not options.checkpoint else math.inf
+        self.abandoned = threading.Event()
+        self.latest: Fit | None = None  # the model so far, should Ctrl-C come
+
+    def _watch(self) -> None:
+        if self.abandoned.is_set() or time.perf_counter() > self.deadline:
+            raise _Abandoned
+
+    def _judge(self, plan: Plan, split: int) -> float:
+        rows, held = self.problem.rows.split(HELD_OUT, plan.seed + split)
+        epochs = EFFORT * plan.epochs
+        if isinstance(plan.batch_size, int) and rows.count < FEW_ROWS:
+            epochs = max(epochs, min(plan.epochs, FEWEST_STEPS * plan.batch_size / rows.count))
+        plan = replace(plan, epochs=math.ceil(epochs), ensemble=1, restarts=1, seed=plan.seed + split)
+        try:
+            fit = Fit(
+                replace(self.problem, rows=rows, validation=None), self.options, plan, self.statistics, self.start
+            )
+            self.latest = self.latest or fit
+            fit.run.drive(after_turn=self._watch)
+            parameters = fit.run.winners()[0][1]
+        except DivergedError:
+            return math.inf
+        except BaseException:
+            self.abandoned.set()
+            raise
+        self.latest = fit
+        # Squared error judges probabilities too, and unlike cross-entropy a few confident mistakes cannot decide it.
+        setup = replace(fit.setup, loss="squared_error") if plan.loss == "cross_entropy" else fit.setup
+        loss = held.objective(setup).loss(parameters, 1) / held.count
+        return loss + NEGLIGIBLE if math.isfinite(loss) else math.inf
+
+    def choose(self, plans: list[Plan]) -> Plan:
+        """`plans` has the simplest first."""
+        splits = min(MOST_SPLITS, math.ceil(ENOUGH_JUDGED / (HELD_OUT * self.problem.rows.count)))
+        totals, pool = dict.fromkeys(plans, 0.0), threads.Pool()
+        try:
+            for split in range(splits):
+                racing = list(totals)[::-1]  # the longest fits first, so that the cores finish together
+                losses = pool.map(lambda plan, split=split: self._judge(plan, split), racing, self.thread_count)
+                totals = {plan: totals[plan] + loss for plan, loss in zip(racing[::-1], losses[::-1], strict=True)}
+                totals = {plan: loss for plan, loss in totals.items() if loss <= OUT_OF_THE_RACE * min(totals.values())}
+                if len(totals) == 1:
+                    break
+        except _Abandoned:
+            if not any(totals.values()):
+                return plans[len(plans) // 2]
+        finally:
+            self.abandoned.set()
+            pool.close()
+        return list(totals)[int(np.argmin([loss * (1 + MARGIN) ** plans.index(plan) for plan, loss in totals.items()]))]
