@@ -73,6 +73,8 @@ class BaseMLP(BaseEstimator, Settings):
         super().__setstate__(state)
         with contextlib.suppress(AttributeError, ValueError):  # not fitted, or with edits that `predict` will report
             self._adopt(self._current_weights())
+        if "loss_curve_" in state:  # it grows in place, and `copy.copy` would share it
+            self.loss_curve_ = list(state["loss_curve_"])
 
     def _adopt(self, weights: Weights) -> None:
         self._weights, self.coefs_, self.intercepts_ = weights, list(weights.coefs), list(weights.intercepts)
@@ -88,9 +90,8 @@ class BaseMLP(BaseEstimator, Settings):
             check_is_fitted(self)
         weights = self._current_weights()
         if inputs.is_plain(self, X) and X.dtype == weights.dtype:
-            outputs = weights.predictor.kernel.outputs(X)
-            if outputs is not None:
-                return outputs.astype(weights.dtype, copy=False)
+            with contextlib.suppress(ValueError):  # a flaw, which scikit-learn's check will name in its own words
+                return weights.predictor.outputs(X).astype(weights.dtype, copy=False)
         X = validate_data(self, X, reset=False, accept_sparse="csr")
         X = as_matrix(X, "X", weights.architecture.sizes[0])
         if np.result_type(X.dtype, weights.dtype) != weights.dtype:
@@ -179,11 +180,12 @@ class BaseMLP(BaseEstimator, Settings):
         except DivergedError:
             if referee.best_parameters is None:
                 raise NonFiniteError from None
-            referee.losses.append(math.nan)
-            referee.scores.append(math.nan)
+            if descent.epoch > len(referee.losses):  # the loop does not report an epoch whose loss is not finite
+                referee.losses.append(math.nan)
+                referee.scores.append(math.nan)
             _warn(
-                f"Training diverged in epoch {len(referee.losses)}, so the weights are those of the best epoch before "
-                "it. Lower learning_rate_init, or scale X and y.",
+                f"Training diverged in epoch {descent.epoch}, so the weights are those of the best epoch before it. "
+                "Lower learning_rate_init, or scale X and y.",
                 ConvergenceWarning,
             )
         parameters = referee.best_parameters

@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
-from narwhals.dependencies import is_into_dataframe
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
@@ -14,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cbp import checks, threads
 from cbp.checks import Array
+from cbp.data.matrix import is_sparse
+from cbp.data.table import as_cells, named_table
 from cbp.data.targets import complete, read_y
 from cbp.history import Epoch
 from cbp.model import Model
@@ -37,6 +38,16 @@ def _threads(n_jobs: Any) -> int | None:
     if not checks.is_whole(n_jobs) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
     return None if n_jobs == -1 else int(n_jobs if n_jobs > 0 else max(1, threads.default_count() + 1 + n_jobs))
+
+
+def _is_table(X: Any) -> bool:
+    """Whether X has names or text, which scikit-learn's reading would lose or refuse."""
+    if not is_sparse(X) and named_table(X, "X") is not None:
+        return True
+    if not isinstance(X, np.ndarray | list | tuple):
+        return False
+    cells = as_cells(X, "X")
+    return cells.dtype.kind in "OUT" and any(isinstance(cell, str) for cell in cells.flat)
 
 
 def _learns_in_parts(estimator: "_Estimator") -> bool:
@@ -82,19 +93,18 @@ class _Estimator(BaseEstimator):
         return hasattr(self, "model_")
 
     def _read(self, X: Any, reset: bool = False) -> Any:
-        """Tables go to cbp as they are, so that their columns keep their names and types."""
         if not reset and not hasattr(self, "model_"):
             check_is_fitted(self)
-        if (not reset and inputs.is_plain(self, X) and X.dtype.kind in "biuf") or is_into_dataframe(X):
+        if (not reset and inputs.is_plain(self, X) and X.dtype.kind in "biuf") or _is_table(X):
             return X
         return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan")
 
-    def _start_afresh(self, X: Any, y: Any) -> tuple[Any, Array]:
+    def _start_afresh(self, X: Any, y: Any) -> Any:
         for name in ("model_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        return self._read(X, reset=True), read_y(y)[0]
+        return self._read(X, reset=True)
 
     def _train(self, X: Any, y: Any, sample_weight: Any, **given: Any) -> Model:
         options = {field.name: getattr(self, field.name) for field in fields(self)} | given
@@ -129,14 +139,15 @@ class CBPClassifier(ClassifierMixin, _Estimator):
         return self._fit(X, y, sample_weight, self.classes)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
-        X, y = self._start_afresh(X, y)
-        y = complete(inputs.flattened(y))
-        check_classification_targets(y)
-        if y.ndim == 2:
+        X, (labels, is_categorical) = self._start_afresh(X, y), read_y(y)
+        labels = complete(inputs.flattened(labels))
+        if not is_categorical:
+            check_classification_targets(labels)
+        if labels.ndim == 2:
             model = self._train(X, y, sample_weight, task="multilabel")
         else:
             # Naming the classes keeps a column of `predict_proba` for one whose rows all have the weight 0.
-            classes = np.unique(y) if classes is None and self.init is None else classes
+            classes = np.unique(labels) if classes is None and self.init is None else classes
             model = self._train(X, y, sample_weight, task="classification", classes=classes)
         self.classes_ = np.asarray(model.classes)
         return self
@@ -174,7 +185,7 @@ class CBPRegressor(RegressorMixin, _Estimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._train(*self._start_afresh(X, y), sample_weight, task="regression")
+        self._train(self._start_afresh(X, y), y, sample_weight, task="regression")
         return self
 
     @available_if(_learns_in_parts)
