@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +10,13 @@ import numpy as np
 
 from cbp.checks import Array
 from cbp.data.columns import Column
-from cbp.data.values import DATE_TYPES, Value, is_date, is_number, parsed, plain, unit_of
+from cbp.data.row_error import RowError
+from cbp.data.values import DATE_TYPES, Value, amounts, is_date, is_number, parsed, plain
 
 MOST_VALUES = 50_000  # remembered for a column
 MOST_CODES = 1000
 RARE_ROWS, RARE_SHARE = 5, 0.01  # a rare value is under both
 IDENTIFIER_ROWS, IDENTIFIER_SHARE = 20, 0.9  # in fewer rows, even a category's values may all differ
-MOST_QUANTITIES = 12  # "36 months" and "60 months" are categories, but many values with one unit are amounts
 UNSEEN = -1
 
 AS_CATEGORIES = "if its values are categories, give it a categorical type"
@@ -33,10 +33,11 @@ class Cells:
     index: Array | None
     place: str  # "column 'a' of X"
 
-    def quote(self, code: int) -> str:
+    def error(self, code: int, what: str, remedy: str) -> RowError:
+        """About the first row that holds this value."""
         found = self.codes == code
         row = found.argmax() if self.index is None else self.index[found[self.index].argmax()]
-        return f"{self.values[code]!r} in row {row}"
+        return RowError(f"{self.place} has {what} {self.values[code]!r:.60} in row ", int(row), remedy)
 
 
 def read_cells(column: Column, index: Array | None, place: str) -> Cells:
@@ -94,21 +95,17 @@ class Tally:
         counts = Counter(self.counts) + Counter(other.counts)
         return self.bounded(counts, self.rows + other.rows, self.is_categorical or other.is_categorical)
 
-    def _mostly(self, test: Callable[[Value], bool]) -> Value | None:
-        """An example, if most rows or most distinct values pass the test."""
-        passed = [value for value in self.counts if test(value)]
-        rows = sum(self.counts[value] for value in passed)
-        return passed[0] if 2 * len(passed) > len(self.counts) or 2 * rows > self.rows else None
+    def _are_most(self, values: list[Value]) -> bool:
+        """Of the rows, or of the distinct values."""
+        return 2 * len(values) > len(self.counts) or 2 * sum(self.counts[value] for value in values) > self.rows
 
     def _require_categories(self, place: str) -> None:
-        if (date := self._mostly(is_date)) is not None:
-            raise ValueError(f"{place} holds dates or times as text, such as {date!r}; {DATE_REMEDY}; {AS_CATEGORIES}")
+        if self._are_most(dates := list(filter(is_date, self.counts))):
+            raise ValueError(
+                f"{place} holds dates or times as text, such as {dates[0]!r}; {DATE_REMEDY}; {AS_CATEGORIES}"
+            )
         texts = [value for value in self.counts if isinstance(value, str)]
-        number = self._mostly(is_number)
-        for unit, count in Counter(filter(None, map(unit_of, texts))).most_common(1):
-            if number is None and count > MOST_QUANTITIES:
-                number = self._mostly(lambda value, unit=unit: unit_of(value) == unit)  # type: ignore[misc]
-        if number is not None:
+        if self._are_most(amounts(self.counts)):
             strays = [text for text in texts if not is_number(text)] or [text for text in texts if parsed(text) is None]
             example = (strays or texts)[0]
             raise ValueError(
@@ -142,16 +139,15 @@ class Tally:
 
 def _require_finite(cells: Cells, code: int) -> None:
     if cells.values[code] in (math.inf, -math.inf):
-        raise ValueError(f"{cells.place} has the infinite value {cells.quote(code)}; replace it, or drop the row")
+        raise cells.error(code, "the infinite value", "; replace it, or drop the row")
 
 
 def to_numbers(cells: Cells) -> Array:
     texts = [code for code, value in enumerate(cells.values) if isinstance(value, str)]
     if texts:
         code = next((code for code in texts if parsed(str(cells.values[code])) is None), texts[0])
-        raise ValueError(
-            f"{cells.place} has the text {cells.quote(code)}, but the model was trained on numbers there; "
-            "convert the column to numbers, with gaps as missing values"
+        raise cells.error(
+            code, "the text", ", but the model was trained on numbers there; convert it, with gaps as missing values"
         )
     try:
         return np.array(cells.values, dtype=np.float64)[cells.codes]
@@ -183,9 +179,11 @@ def to_codes(cells: Cells, known: Mapping[Value, int]) -> Array:
         else:  # a float this large may have been rounded from a known whole number
             is_foreign = (kinds == {str} and not spelled) or (isinstance(value, float) and abs(value) > 2**53)
         if is_foreign or len(matches) > 1:
-            raise ValueError(
-                f"{cells.place} has {cells.quote(code)}, which cannot be matched with the categories that the model "
-                f"was trained on, such as {list(known)[:3]}; give the column the type that it had in training"
+            raise cells.error(
+                code,
+                "the value",
+                f", which cannot be matched with the categories that the model was trained on, such as "
+                f"{list(known)[:3]}; give the column the type that it had in training",
             )
         table[code] = min(matches, default=UNSEEN)
     return np.array(table, np.float32)[cells.codes]

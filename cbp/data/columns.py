@@ -43,8 +43,8 @@ class ArrayColumn:
 
     def numbers(self) -> Array | None:
         array = self.array
-        if array.ndim > 1 or array.dtype.kind != "O":
-            return array if array.ndim == 1 and array.dtype.kind in "iuf" else None
+        if array.dtype.kind != "O":
+            return array if array.dtype.kind in "iuf" else None
         for cells in (array[:8], array):
             kinds = set(map(type, cells))
             if not all(issubclass(kind, NUMBER_TYPES) for kind in kinds) or kinds & {bool, np.timedelta64}:
@@ -68,7 +68,9 @@ class PandasColumn:
     def numbers(self) -> Array | None:
         if self.is_categorical or self.series.dtype.kind not in "iuf":
             return None
-        return self.series.to_numpy(np.float64, na_value=np.nan)
+        if self.series.hasnans:
+            return self.series.to_numpy(np.float64, na_value=np.nan)
+        return self.series.to_numpy(getattr(self.series.dtype, "numpy_dtype", None))
 
     def labels(self) -> Labels:
         try:

@@ -8,6 +8,7 @@ import numpy as np
 from cbp.checks import Array
 from cbp.data.encoding import Encoding
 from cbp.data.matrix import Matrix, chunks, is_sparse
+from cbp.data.row_error import RowError
 
 
 def largest_input(dtype: str) -> float:
@@ -44,13 +45,14 @@ def require_usable(
         if flawed.any():
             value, row, column = (np.broadcast_to(part, flawed.shape)[flawed][0] for part in (values, rows, columns))
             row = part.start + row if index is None else index[part][row]
-            raise ValueError(_complaint(name, float(value), int(row), names[column] if names else int(column), dtype))
+            raise _complaint(name, float(value), int(row), names[column] if names else int(column), dtype)
 
 
-def _complaint(name: str, value: float, row: int, column: Any, dtype: str) -> str:
-    place = f"in column {column!r}, row {row}"
+def _complaint(name: str, value: float, row: int, column: Any, dtype: str) -> RowError:
     if np.isnan(value):
-        return f"{name} has a missing value (NaN) {place}, and the network was not set up for gaps there; fill it in"
-    if np.isinf(value):
-        return f"{name} has an infinite value {place}; replace it, or drop the row"
-    return f"{name} has the value {value:g} {place}, which is too large for this {dtype} network; correct or rescale it"
+        what, remedy = "a missing value (NaN)", ", and the network was not set up for gaps there; fill it in"
+    elif np.isinf(value):
+        what, remedy = "an infinite value", "; replace it, or drop the row"
+    else:
+        what, remedy = f"the value {value:g}", f", which is too large for this {dtype} network; correct or rescale it"
+    return RowError(f"{name} has {what} in column {column!r}, row ", row, remedy)

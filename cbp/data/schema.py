@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from cbp.checks import Array
 from cbp.data.categories import Tally, read_cells, to_codes, to_numbers
 from cbp.data.matrix import CHUNK_ITEMS, Matrix, as_matrix, is_sparse, require_width
 from cbp.data.table import Table, as_cells, is_pandas, is_series, named_table, of_array, plain_name
-from cbp.data.values import tidy
+from cbp.data.values import is_missing, tidy
 
 FEW_CELLS = 4096  # up to here, a loop over cells is quicker than a call for each column
+QUICK_TYPES = {float, int, np.float64, np.float32, np.int64, np.int32, type(None)}
 GROUP = 8  # columns that are copied together, so that each cache line of the matrix is written about once
 SAVED_INDEXES = ("Unnamed: 0", "", "__index_level_0__")  # as the readers of pandas, Polars and Arrow name them
 
@@ -34,6 +35,11 @@ def _open(X: Any, name: str, columns: int | None = None) -> Table | Matrix:
 
 def _place(names: Sequence[Any] | None, column: int, name: str = "X") -> str:
     return f"column {names[column] if names else column!r} of {name}"
+
+
+def _loose(name: Any) -> str:
+    """A trip through a file turns the name 7 into "7", and may add spaces."""
+    return tidy(str(plain_name(name)))
 
 
 def _require_unique(names: Sequence[Any], wanted: Sequence[Any], name: str) -> None:
@@ -77,16 +83,12 @@ class Schema:
         if isinstance(X, np.ndarray):
             return X
         if is_pandas(X, "Series"):
-            is_labelled = self.names is not None and not is_pandas(X.index, "RangeIndex")
-            if self.columns > 1 and not is_labelled:
-                return X.tolist()
-            if self.names and (self.columns > 1 or (isinstance(self.names[0], str) and self.names[0] in X.index)):
-                labels = X.index.tolist()
-                _require_unique(labels, self.names, "X")
-                return [dict(zip(labels, X.tolist(), strict=True))]
-        elif self.columns > 1 and is_series(X) and hasattr(X, "to_numpy"):
-            return np.asarray(X)
-        return X
+            labels, names = X.index, self.names or ()
+            if self.columns == 1 and not any(isinstance(key, str) and key in labels for key in names):
+                return X
+            is_unlabelled = is_pandas(labels, "RangeIndex") and not all(key in labels for key in names)
+            return replace(of_array(X.to_numpy(object)[None], "X"), names=None if is_unlabelled else labels.tolist())
+        return np.asarray(X) if self.columns > 1 and is_series(X) and hasattr(X, "to_numpy") else X
 
     def _find_columns(self, table: Table, name: str) -> Sequence[int]:
         if self.names is None or table.names is None:
@@ -94,11 +96,9 @@ class Schema:
             return range(self.columns)
         if tuple(table.names) == self.names:
             return range(self.columns)
-        given, wanted = table.names, self.names
-        if not set(given).issuperset(wanted):  # a trip through a file turns 7 into "7", and may add spaces
-            given, wanted = ([tidy(str(plain_name(key))) for key in keys] for keys in (given, wanted))  # type: ignore[assignment]
-            if len(set(wanted)) < len(wanted):
-                given, wanted = table.names, self.names
+        given, wanted = table.names, list(self.names)
+        if not set(given).issuperset(wanted) and len(set(map(_loose, wanted))) == len(wanted):
+            given, wanted = list(map(_loose, given)), list(map(_loose, wanted))
         places = {key: place for place, key in enumerate(given)}
         if missing := [key for key, form in zip(self.names, wanted, strict=True) if form not in places]:
             raise ValueError(
@@ -109,15 +109,16 @@ class Schema:
         return [places[key] for key in wanted]
 
     def _read_few(self, table: Table, places: Sequence[int]) -> Array | None:
-        """None unless there are few cells, and each is a plain number or a known category."""
+        """None unless there are few cells, and each is a plain number, a gap or a known category."""
         if table.cells is None or not 0 < table.rows * table.width <= FEW_CELLS:
             return None
         rows = [[row[place] for place in places] for row in table.cells()]
         try:
             for row in rows:
                 for column, codes in self.categories.items():
-                    row[column] = codes[row[column]]
-                if not {float, int}.issuperset(map(type, row)):
+                    cell = row[column]
+                    row[column] = None if cell not in codes and is_missing(cell) else codes[cell]
+                if not QUICK_TYPES.issuperset(map(type, row)):
                     return None
             return np.array(rows, dtype=np.float64)
         except (KeyError, TypeError, OverflowError):
@@ -144,7 +145,7 @@ class Schema:
             for row in range(0, table.rows, step):
                 for column, source in enumerate(group, first):
                     matrix[row : row + step, column] = source[row : row + step]
-            del group, source
+            group.clear()  # before the next one is made
         return matrix
 
     def require_numeric(self, purpose: str) -> None:

@@ -55,7 +55,7 @@ def _of_narwhals(X: Any, name: str) -> Table | None:
     frame = nw.from_native(X, pass_through=True, allow_series=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError(f"{name} is a lazy table; collect it first, or use cbp.dask for a Dask frame")
-    if isinstance(frame, nw.Series):
+    if isinstance(frame, nw.Series) and frame.dtype != nw.Array:  # NumPy reads a series of arrays as a matrix
         return _of_columns([frame.name] if frame.name else None, [NarwhalsColumn(frame)], len(frame))
     if not isinstance(frame, nw.DataFrame):
         return None
@@ -89,14 +89,8 @@ def is_series(X: Any) -> bool:
 
 
 def of_array(array: Array, name: str, columns: int | None = None) -> Table:
-    if array.dtype.names:
-        records = array.reshape(-1)
-        return _of_columns(
-            list(array.dtype.names), [ArrayColumn(records[key]) for key in array.dtype.names], len(records)
-        )
     array = two_dimensional(array, name, columns)
-    cells = None if array.dtype.kind in "Mm" else array.tolist
-    return Table(None, len(array), array.shape[1], lambda at: ArrayColumn(array[:, at]), cells)
+    return Table(None, len(array), array.shape[1], lambda at: ArrayColumn(array[:, at]), array.tolist)
 
 
 def _of_records(records: Sequence[Mapping[Any, Any]]) -> Table:
@@ -115,7 +109,9 @@ def _of_mapping(X: Mapping[Any, Any], name: str) -> Table:
     if not any(hasattr(cell, "__len__") and not np.isscalar(cell) for cell in X.values()):
         return _of_records([X])
     require_same_order(**{f"column {key!r} of {name}": cells for key, cells in X.items()})
-    tables = [library_table(cells, name) or of_array(as_cells(cells, name).reshape(-1), name) for cells in X.values()]
+    tables = [
+        library_table(cells, name) or of_array(np.atleast_1d(as_cells(cells, name)), name) for cells in X.values()
+    ]
     for key, table in zip(X, tables, strict=True):
         if (table.rows, table.width) != (tables[0].rows, 1):
             raise ValueError(f"column {key!r} of {name} must have one value for each of {tables[0].rows} rows")
@@ -129,9 +125,7 @@ def named_table(X: Any, name: str) -> Table | None:
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         return _of_records(X)
     if isinstance(X, np.ndarray | np.void) and X.dtype.names:
-        if isinstance(X, np.ma.MaskedArray):
-            return _of_mapping({key: np.ma.atleast_1d(X)[key] for key in X.dtype.names}, name)
-        return of_array(np.asarray(X), name)
+        return _of_mapping({key: np.atleast_1d(X)[key] for key in X.dtype.names}, name)
     return library_table(X, name)
 
 

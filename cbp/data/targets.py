@@ -1,16 +1,17 @@
 """Which task a y means, and the way between its values and a network's outputs."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cbp.checks import Array
-from cbp.data.columns import Column
+from cbp.data.columns import ArrayColumn, Column
 from cbp.data.matrix import as_numbers, is_sparse
-from cbp.data.table import as_cells, is_series, library_table
-from cbp.data.values import Value, is_missing, plain
+from cbp.data.row_error import RowError
+from cbp.data.table import as_cells, is_series, library_table, plain_name
+from cbp.data.values import MOST_LEVELS, Value, amounts, is_missing, plain, tidy
 
 TASKS = ("classification", "regression", "multilabel")
 MOST_CODES = 50
@@ -18,8 +19,10 @@ MOST_CODES = 50
 
 def _values_of(column: Column) -> Array:
     """Whole numbers stay whole, even beside a gap."""
+    if isinstance(column, ArrayColumn):
+        return column.array
     numbers = column.numbers()
-    if numbers is not None and (numbers.dtype.kind != "f" or (numbers != np.floor(numbers))[numbers == numbers].any()):
+    if numbers is not None and not np.isnan(numbers).any():
         return numbers
     cells, codes = column.labels()
     used = np.bincount(codes, minlength=len(cells)) > 0
@@ -48,6 +51,11 @@ def read_y(y: Any, name: str = "y") -> tuple[Array, bool]:
     return array, categorical
 
 
+def _column_names(y: Any) -> tuple[Any, ...] | None:
+    table = library_table(y, "y")
+    return tuple(map(plain_name, table.names)) if table and table.names and table.width > 1 else None
+
+
 def complete(y: Array, index: Array | None = None, name: str = "y") -> Array:
     """The rows of y in `index`, as text or numbers, with none missing."""
     y = y if index is None else y[index]
@@ -61,6 +69,7 @@ def complete(y: Array, index: Array | None = None, name: str = "y") -> Array:
                 raise ValueError(f"{name} mixes text with other values; make its values all text or all numbers")
         y = np.array(items).reshape(y.shape)
     if y.dtype.kind in "US":
+        _require_none(np.strings.isspace(y) | (y == y.dtype.type()), index, f"{name} has a missing value (blank text)")
         return y
     y = as_numbers(y, name)
     if y.dtype.kind == "f" and y.size and not (np.isfinite(y.min()) and np.isfinite(y.max())):
@@ -73,7 +82,7 @@ def _require_none(flaws: Array, index: Array | None, complaint: str) -> None:
     if flaws.any():
         row, *column = np.argwhere(flaws)[0].tolist()
         place = f"column {column[0]}, " if column else ""
-        raise ValueError(f"{complaint} in {place}row {row if index is None else index[row]}; drop that row")
+        raise RowError(f"{complaint} in {place}row ", row if index is None else int(index[row]), "; drop that row")
 
 
 @dataclass(frozen=True)
@@ -112,12 +121,25 @@ def examine(y: Array, categorical: bool, task: str | None) -> Evidence:
     return Evidence(len(y), y.shape[1:], y.dtype, categorical, distinct, binary, one_hot)
 
 
+def _require_labels(texts: list[str], rows: int) -> None:
+    """Text that spells amounts would silently become a class for each of them."""
+    are_codes = 2 * len(texts) <= rows and all(text.isdigit() for text in texts)
+    if len(texts) > MOST_LEVELS and not are_codes and 2 * len(numbers := amounts(texts)) > len(texts):
+        example = min(set(texts).difference(numbers), default=numbers[0])
+        raise ValueError(
+            f"y holds numbers stored as text, or text among numbers, such as {example!r}; convert it to numbers, "
+            "or pass task='classification' if its values are labels"
+        )
+
+
 def infer_task(y: Evidence) -> str:
     if y.width > 1:
         return "classification" if y.one_hot else "multilabel" if y.binary else "regression"
     if y.distinct is None:
         return "regression"
     count, lowest, highest = len(y.distinct), y.distinct[0], y.distinct[-1]
+    if y.dtype.kind == "U" and not y.categorical:
+        _require_labels(y.distinct.tolist(), y.rows)
     if y.dtype.kind in "USb" or y.categorical or count == 2:
         return "classification"
     are_codes = lowest in (0, 1) and highest - lowest == count - 1
@@ -139,6 +161,17 @@ class Target:
     shape: tuple[int, ...]  # of one row's prediction
     classes: Array | None  # sorted labels; for rows of 0 and 1, the column numbers
     dtype: str  # of rows of 0 and 1
+    names: tuple[Any, ...] | None = None  # of y's columns, if it was a table of several
+
+    def named(self, y: Any) -> "Target":
+        """With the column names of the user's y, unless it has some already."""
+        return self if self.names else replace(self, names=_column_names(y))
+
+    def require_same_columns(self, y: Any, name: str = "y") -> None:
+        """y is read by position, so a table with the same columns in another order is refused."""
+        names = self.names and _column_names(y)
+        if self.names and names and names != self.names and set(names) == set(self.names):
+            raise ValueError(f"{name} has the columns {list(names)}; put them in training's order, {list(self.names)}")
 
     @property
     def outputs(self) -> int:
@@ -213,6 +246,11 @@ def choose_target(y: Evidence, task: str, classes: Any) -> Target:
         raise ValueError(
             f"y holds {len(labels)} different fractions, which are not class labels; use task='regression'"
         )
+    if labels.dtype.kind == "U":
+        forms: dict[str, str] = {}
+        for label in labels.tolist():
+            if (twin := forms.setdefault(tidy(label), label)) != label:
+                raise ValueError(f"y has the labels {twin!a} and {label!a}, which look alike; give them one spelling")
     if len(labels) < 2:
         raise ValueError(f"y has only one class, {labels.tolist()}; a classifier needs two, or all labels in classes=")
     return Target(task, (), labels, "float64")

@@ -5,6 +5,8 @@ import numbers
 import re
 import sys
 import unicodedata
+from collections import Counter
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
@@ -12,10 +14,11 @@ import numpy as np
 
 Value = str | bool | int | float
 DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+MOST_LEVELS = 12  # "36 months" and "60 months" are categories, but more values than this are amounts
 
 _DIGITS = r"(?:\d[\d.,'’\s_]*|[.,]\d+)(?:e[-+]?\d+)?"
 _SIGNS = r"[-+−–$€£¥₹%()'\s]*"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
 NUMBER = rf"(?i){_SIGNS}{_DIGITS}{_SIGNS}"
 QUANTITY = rf"(?i)[-+−]?{_DIGITS}\s*(\D+)"  # such as "12 kg"
 DATE = (
@@ -23,6 +26,7 @@ DATE = (
     r"(?:1[89]|2[01])\d\d(?:[-/.]\s?\d\d?[-/.]\s?\d\d?\.?|[-/](?:0[1-9]|1[0-2])|年\d\d?月(?:\d\d?日)?)"
     r"|\d\d?[-/.]\s?\d\d?[-/.]\s?\d\d(?:\d\d)?"
     rf"|(?:\d\d?(?:st|nd|rd|th|\.)?[-\s]?{_MONTH}|{_MONTH}\s\d\d?(?:st|nd|rd|th)?),?[-\s]?\d\d(?:\d\d)?"
+    rf"|{_MONTH}(?:[-\s]\d{{4}}|-\d\d)"
     r"|\d\d?:[0-5]\d(?::\d\d(?:\.\d+)?)?"
     r")(?:[T\s,].*)?"
 )
@@ -35,8 +39,8 @@ def is_missing(cell: Any) -> bool:
 
 
 def tidy(text: str) -> str:
-    """One form for all texts that look the same."""
-    return unicodedata.normalize("NFC", text).strip()
+    """One form for texts that differ only in spacing, invisible padding, or how their accents are composed."""
+    return " ".join(unicodedata.normalize("NFC", text).split()).strip(" \0\u200b\ufeff")
 
 
 def plain(cell: Any) -> Any:
@@ -63,9 +67,12 @@ def is_date(value: Value) -> bool:
     return isinstance(value, str) and re.fullmatch(DATE, value) is not None
 
 
-def unit_of(value: Value) -> str | None:
-    found = re.fullmatch(QUANTITY, value) if isinstance(value, str) else None
-    return found[1] if found else None
+def amounts(values: Collection[Value]) -> list[Value]:
+    """Those of some distinct values that are numbers: bare ones, or many with the same unit."""
+    found = (re.fullmatch(QUANTITY, value) for value in values if isinstance(value, str))
+    units: dict[Value, str] = {match[0]: match[1] for match in found if match}
+    usual = {unit for unit, count in Counter(units.values()).items() if count > MOST_LEVELS}
+    return [value for value in values if is_number(value) or units.get(value) in usual]
 
 
 def parsed(text: str) -> Value | None:

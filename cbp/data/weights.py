@@ -8,6 +8,7 @@ import numpy as np
 from cbp import checks
 from cbp.checks import Array
 from cbp.data.matrix import as_numbers
+from cbp.data.row_error import RowError
 
 
 def read_sample_weight(sample_weight: Any, rows: int) -> Array:
@@ -19,7 +20,8 @@ def read_sample_weight(sample_weight: Any, rows: int) -> Array:
     weights = weights.ravel()
     flawed = np.flatnonzero(~((weights >= 0) & (weights < np.inf)))
     if len(flawed):
-        raise ValueError(f"sample_weight must be finite and at least 0, but row {flawed[0]} has {weights[flawed[0]]}")
+        row = int(flawed[0])
+        raise RowError("sample_weight must be finite and at least 0, but row ", row, f" has {weights[row]}")
     return weights
 
 
