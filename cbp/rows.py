@@ -14,6 +14,7 @@ from cbp.data.encoding import Encoding
 from cbp.data.matrix import Matrix, chunks, is_sparse
 from cbp.data.schema import Schema
 from cbp.data.summary import Summary
+from cbp.data.table import require_same_order
 from cbp.data.targets import Target, complete, read_y
 from cbp.data.weights import read_sample_weight
 from cbp.objective import LocalObjective, Objective, Setup
@@ -207,8 +208,9 @@ def require_same_rows(X: Matrix, rows: int, prefix: str = "") -> None:
 
 def read_rows(schema: Schema, target: Target, X: Any, y: Any, sample_weight: Any = None, prefix: str = "") -> LocalRows:
     """More rows, for a schema and target that are already settled."""
+    require_same_order(**{f"{prefix}X": X, f"{prefix}y": y}, sample_weight=sample_weight)
     y, _, index, weights, count = read_labelled(y, sample_weight, f"{prefix}y")
-    X = schema.read(X, f"{prefix}X")
+    X = schema.read(X, f"{prefix}X", index)
     require_same_rows(X, count, prefix)
     return LocalRows(X, target.encode(y, f"{prefix}y"), index, weights, f"{prefix}X")
 

@@ -36,7 +36,7 @@ def _total(parts: Any) -> Array:
         return functools.reduce(operator.iadd, parts, np.zeros(parts[0].shape))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ShardedObjective:
     """Sums are taken in the shards' order, whichever finishes first. The workers choose their own thread counts."""
 
@@ -44,11 +44,8 @@ class ShardedObjective:
     workers: Workers
     shards: list[Held]
     counts: list[int]
+    rows: int
     total_weight: float
-
-    @property
-    def rows(self) -> int:
-        return sum(self.counts)
 
     def _each(self, task: Task, parameters: Array) -> list[Any]:
         parameters = self.setup.architecture.cast(parameters)

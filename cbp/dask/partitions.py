@@ -14,6 +14,7 @@ from cbp.checks import Array
 from cbp.dask.shards import renumbering
 from cbp.dask.workers import Held, Workers
 from cbp.data.matrix import as_numbers
+from cbp.data.table import require_same_order
 from cbp.data.targets import complete, read_y
 from cbp.rows import require_rows, weighted_rows
 
@@ -83,11 +84,16 @@ def _cut(blocks: Sequence[Any], overlaps: Sequence[Sequence[int]]) -> list[Any]:
 def _label(name: str, first: int, y: Any, y_overlaps: Any, weights: Any = None, weight_overlaps: Any = None) -> Labels:
     with renumbering(lambda row: first + row):
         arrays, categorical = zip(*(read_y(part, name) for part in _cut(y, y_overlaps)), strict=True)
-        y = np.concatenate(arrays)
+        is_mixed = len({array.dtype.kind in "US" for array in arrays}) > 1  # NumPy would make text of the numbers
+        y = np.concatenate(arrays, dtype=object if is_mixed else None)
         if weights is not None:
             weights = np.concatenate([as_numbers(part, "sample_weight") for part in _cut(weights, weight_overlaps)])
         index, weights = weighted_rows(weights, len(y))
         return Labels(first, complete(y, index, name), any(categorical), index, weights)
+
+
+def _require_same_order(names: Sequence[str], *parts: Any) -> None:
+    require_same_order(**dict(zip(names, parts, strict=True)))
 
 
 def _count(labels: Labels) -> int:
@@ -109,6 +115,10 @@ def align(workers: Workers, X: Any, y: Any, sample_weight: Any = None, prefix: s
         )
         if edges[name][-1] != edges[X_name][-1]:
             raise ValueError(f"{X_name} has {edges[X_name][-1]} rows, but {name} has {edges[name][-1]}")
+
+    frames = [name for name in given if hasattr(given[name], "iloc") and np.array_equal(edges[name], edges[X_name])]
+    if len(frames) > 1:
+        workers.ask(functools.partial(_require_same_order, frames), *(held[name] for name in frames))
 
     spans = {i: span for i, span in enumerate(itertools.pairwise(edges[X_name].tolist())) if span[0] < span[1]}
     columns: list[list[Any]] = [[first for first, _ in spans.values()]]

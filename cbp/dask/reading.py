@@ -6,14 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from dask.sizeof import sizeof
 
 from cbp.dask.partitions import Labels, Partitions, align
 from cbp.dask.rows import ShardedRows
 from cbp.dask.shards import Shard, dealt, renumbering, shard_count
 from cbp.dask.workers import Workers
-from cbp.data.matrix import as_matrix
-from cbp.data.schema import Schema
+from cbp.data.matrix import is_sparse
+from cbp.data.schema import Schema, Survey, survey
 from cbp.data.targets import Evidence, Target, complete, examine
 from cbp.model import Model
 from cbp.training.options import Options
@@ -42,14 +41,28 @@ def _settle_target(options: Options, parts: list[Evidence]) -> Target:
     return settle_target(options, whole)
 
 
+def _survey(X: Any, labels: Labels) -> Survey:
+    with renumbering(labels.users_row):
+        return survey(X, labels.index)
+
+
+def _settle_schema(parts: list[Survey]) -> Schema:
+    """On a worker, because a survey holds values of the text columns that the model will not."""
+    return functools.reduce(Survey.merge, parts).schema()
+
+
 def _learn_schema(workers: Workers, partitions: Partitions) -> Schema:
-    return Schema(workers.ask(lambda X: as_matrix(X).shape[1], partitions.X)[0])
+    return workers.ask(_settle_schema, [workers.keep(_survey, partitions.X, partitions.labels)])[0]
+
+
+def _cells(columns: int, X: Any, count: int) -> int:
+    return X.nnz if is_sparse(X) else count * columns
 
 
 def _read(schema: Schema, target: Target, prefix: str, X: Any, labels: Labels) -> Shard:
     """A whole partition, as rows to deal from."""
     with renumbering(labels.users_row):
-        X, targets = schema.read(X, f"{prefix}X"), target.encode(labels.y, f"{prefix}y")
+        X, targets = schema.read(X, f"{prefix}X", labels.index), target.encode(labels.y, f"{prefix}y")
     origin = labels.first + (np.arange(len(targets)) if labels.index is None else labels.index)
     return Shard(X, targets, labels.index, labels.weights, f"{prefix}X", origin=origin)
 
@@ -82,7 +95,8 @@ def read_problem(workers: Workers, X: Any, y: Any, sample_weight: Any, options: 
     portable = replace(options, validation=None, callback=None, optimizer=None)
     (target,) = workers.ask(functools.partial(_settle_target, portable), [evidence])
     rows = sum(partitions.counts)
-    hands = min(rows, shards or shard_count(rows, sum(workers.ask(sizeof, partitions.X))))
+    cells = sum(workers.ask(functools.partial(_cells, schema.columns), partitions.X, partitions.counts))
+    hands = min(rows, shards or shard_count(rows, cells))
 
     def read_validation(X: Any, y: Any) -> ShardedRows:
         prefix = "validation's "

@@ -96,7 +96,9 @@ class ShardedRows:
         self._ask("require_usable", inputs, dtype, names)
 
     def objective(self, setup: Setup) -> ShardedObjective:
-        return ShardedObjective(setup, self.workers, self.shards, self.counts, self.count * self.mean_weight)
+        return ShardedObjective(
+            setup, self.workers, self.shards, self.counts, self.count, self.count * self.mean_weight
+        )
 
     def minibatch_solver(
         self, objective: ShardedObjective, parameters: Array, optimizer: MiniBatchOptimizer, **settings: Any

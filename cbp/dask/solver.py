@@ -13,15 +13,18 @@ from cbp.checks import Array
 from cbp.dask.objective import ShardedObjective
 from cbp.dask.shards import Shard, dealt
 from cbp.objective import Setup
-from cbp.optimizers import MiniBatchOptimizer
+from cbp.optimizers import Adam, MiniBatchOptimizer
 from cbp.rows import LocalRows
 from cbp.solvers.base import Solver, State
-from cbp.solvers.minibatch import MiniBatchSolver, scheduled_rates
+from cbp.solvers.minibatch import MiniBatchSolver, moments, scheduled_rates
 
 # A round should be long beside its messages, and short enough for the shards' weights to stay near each other.
 ROUND_WORK = 2e9  # weights times rows, on one shard: some tenths of a second
 SHORTEST_ROUND, LONGEST_ROUND = 64, 2048  # steps
-FEWEST_ROUNDS = 16  # in a whole fit
+FEWEST_ROUNDS = 32  # in a whole fit
+# An average of long runs falls short of one machine's progress, and momentum from round to round makes up for it.
+# That adds noise too, so it is used only where the learning rate decays.
+ROUND_MOMENTUM, FEWEST_STEPS_FOR_MOMENTUM = 0.5, 16
 
 
 class _GivenRates(MiniBatchSolver):
@@ -55,8 +58,7 @@ class _Round:
         settings = {**self.settings, "batch_size": batch_size, "epochs": 1, "threads": threads, "seed": seed}
         solver = _GivenRates(objective, self.carried["weights"], self.optimizer, **settings)
         solver.given = self.rates
-        if self.carried["steps"]:
-            solver.recall({**self.carried, "epoch": 0})
+        solver.recall({**self.carried, "epoch": 0})
         while (loss := solver.advance(threads)) is None:
             pass
         memory = solver.memory()
@@ -67,15 +69,16 @@ class _Round:
 def _average(states: tuple[State, ...], rows: tuple[int, ...]) -> State:
     shares = [(count / sum(rows), state) for count, state in zip(rows, states, strict=True) if count]
     average = {"steps": max(state["steps"] for state in states)}
-    with np.errstate(all="ignore"):  # the loop reports divergence
-        for name, like in shares[0][1].items():
-            if name != "steps":
-                average[name] = sum(np.float64(share) * state[name] for share, state in shares).astype(like.dtype)
+    for name in shares[0][1]:
+        if name != "steps":
+            average[name] = sum(share * state[name] for share, state in shares)
     return average
 
 
 class AveragingSolver(Solver):
     """Each shard takes its share of every batch, so an epoch has as many steps as on one machine."""
+
+    objective: ShardedObjective
 
     def __init__(
         self,
@@ -90,6 +93,12 @@ class AveragingSolver(Solver):
         **settings: Any,
     ) -> None:
         """The arguments are those of `MiniBatchSolver`, but the workers choose their own `threads`."""
+        shards = len(objective.shards)
+        if isinstance(optimizer, Adam):
+            # Adam divides by the gradient's noise, which is √K times as large in a K-th of a small batch.
+            gain = math.sqrt(shards - (shards - 1) * batch_size / objective.rows)
+            optimizer = replace(optimizer, learning_rate=optimizer.learning_rate * gain)
+            settings["weight_decay"] /= gain
         self.objective, self.optimizer, self.epochs = objective, optimizer, epochs
         self.seed, self.settings = seed, settings
         self.batch_sizes = [-(-batch_size * count // objective.rows) for count in objective.counts]
@@ -100,9 +109,12 @@ class AveragingSolver(Solver):
         self.round_steps = max(
             -(-count // (self.rounds * size)) for count, size in zip(objective.counts, self.batch_sizes, strict=True)
         )
+        decays = optimizer.schedule in ("cosine", "warmup_cosine")
+        self.momentum = ROUND_MOMENTUM * (decays and shards > 1 and self.round_steps >= FEWEST_STEPS_FOR_MOMENTUM)
         # Replaced as a whole, so that Ctrl-C never finds half a round in it.
         weights = objective.setup.architecture.cast(parameters).copy()
         self.now: State = {"epoch": 0, "round": 0, "loss": 0.0, "steps": 0, "weights": weights}
+        self.now |= dict.fromkeys(("push", *moments(optimizer)), np.zeros_like(weights))
 
     def _without(self, *names: str) -> State:
         return {name: value for name, value in self.now.items() if name not in names}
@@ -118,11 +130,15 @@ class AveragingSolver(Solver):
             number,
             self.rounds,
             scheduled_rates(self.optimizer, first, self.round_steps, total),
-            self._without("epoch", "round", "loss"),
+            self._without("epoch", "round", "loss", "push"),
         )
         answers = objective.workers.work(task, objective.shards, range(len(objective.shards)), self.batch_sizes)
         rows, losses, states = zip(*answers, strict=True)
-        loss, carried = self.now["loss"] + sum(losses), _average(states, rows) if any(rows) else task.carried
+        loss = self.now["loss"] + sum(losses)
+        with np.errstate(all="ignore"):  # the loop reports divergence
+            carried = _average(states, rows) if any(rows) else task.carried
+            weights = carried["weights"] + self.now["push"]
+            carried = {**carried, "weights": weights, "push": self.momentum * (weights - self.now["weights"])}
         if number + 1 < self.rounds and math.isfinite(loss):
             self.now = {**carried, "epoch": epoch, "round": number + 1, "loss": loss}
             return None
@@ -134,7 +150,7 @@ class AveragingSolver(Solver):
 
     def memory(self) -> State:
         """As `MiniBatchSolver.memory`."""
-        return self._without("round", "loss", "weights")
+        return self._without("round", "loss", "weights", "push")
 
     def state(self) -> State:
         return dict(self.now)

@@ -28,6 +28,11 @@ def _rule(optimizer: MiniBatchOptimizer, weight_decay: float) -> dict[str, Any]:
     return {"method": method, "beta1": optimizer.momentum, "penalty": weight_decay}
 
 
+def moments(optimizer: MiniBatchOptimizer) -> tuple[str, ...]:
+    """The names of the arrays in `MiniBatchSolver.memory`."""
+    return ARRAYS[1 : 3 if isinstance(optimizer, Adam) else 2 if optimizer.momentum else 1]
+
+
 def scheduled_rates(optimizer: MiniBatchOptimizer, first: int, count: int, total: int) -> Array:
     """The learning rates of some of a run's `total` steps."""
     if optimizer.schedule == "constant":
@@ -96,14 +101,14 @@ class MiniBatchSolver(Solver):
 
     def memory(self) -> State:
         """What the optimizer carries from one pass to the next, whatever the rows."""
-        moments = {ARRAYS[i]: self.trainer.read(i) for i in range(1, self.trainer.array_count)}
-        return {"epoch": self.epoch, "steps": self.trainer.place[1], **moments}
+        arrays = {name: self.trainer.read(i) for i, name in enumerate(moments(self.optimizer), 1)}
+        return {"epoch": self.epoch, "steps": self.trainer.place[1], **arrays}
 
     def recall(self, memory: State) -> None:
         self.epoch, self.begun = memory["epoch"], False
         self.trainer.place = 0, memory["steps"], 0
-        for i in range(1, self.trainer.array_count):
-            self.trainer.write(i, memory[ARRAYS[i]])
+        for i, name in enumerate(moments(self.optimizer), 1):
+            self.trainer.write(i, memory[name])
 
     def state(self) -> State:
         turn, _, loss = self.trainer.place if self.begun else (0, 0, 0.0)

@@ -9,6 +9,7 @@ import numpy as np
 from cbp import losses
 from cbp.checks import Array
 from cbp.data.schema import Schema, learn_schema
+from cbp.data.table import require_same_order
 from cbp.data.targets import Evidence, Target, choose_target, complete, examine, infer_task, read_y
 from cbp.data.weights import weights_of_classes
 from cbp.model import Model
@@ -77,11 +78,12 @@ def settle_target(options: Options, y: Evidence) -> Target:
 
 
 def read_problem(X: Any, y: Any, sample_weight: Any, options: Options) -> Problem:
+    require_same_order(X=X, y=y, sample_weight=sample_weight)
     task = certain_task(options)
     y, categorical, index, weights, count = read_labelled(y, sample_weight)
     if isinstance(options.init, Model):
         schema = options.init.parts.schema
-        X = schema.read(X)
+        X = schema.read(X, "X", index)
     else:
         schema, X = learn_schema(X, index, count)
     require_same_rows(X, count)
