@@ -82,6 +82,10 @@ def test_a_table_becomes_numbers_and_codes(frame):
     assert schema.read(frame({name: [] for name in COLUMNS})).shape == (0, 5)
 
 
+def test_arrow_string_views():
+    assert_array_equal(read(pa.array(cycle("b", None, "a"), pa.string_view()))[1][:3, 0], [1, np.nan, 0])
+
+
 def test_the_network_sees_one_input_for_each_value_and_gap():
     model = fit(HOUSES, scale=False, dtype="float64", epochs=0)
     inputs = np.c_[SIZE, np.eye(3)[TOWN], ROOMS, ~GARDEN, GARDEN, np.nan_to_num(AGE, nan=np.nanmean(AGE)), AGE != AGE]
@@ -114,6 +118,10 @@ def test_rows_of_mixed_values(model, X):
     assert_array_equal(fit(X).predict(HOUSES), model.predict(HOUSES))
     for row in range(8):
         assert_array_equal(model.predict(X[row]), model.predict(HOUSES[row : row + 1]))
+
+
+def test_a_record_may_have_other_fields(model):
+    assert_array_equal(model.predict({"tags": ["new", "sold"], **RECORDS[0]}), model.predict(HOUSES[:1]))
 
 
 def test_a_series_is_a_row_or_a_column(model):

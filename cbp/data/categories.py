@@ -147,7 +147,7 @@ def to_numbers(cells: Cells) -> Array:
     if texts:
         code = next((code for code in texts if parsed(str(cells.values[code])) is None), texts[0])
         raise cells.error(
-            code, "the text", ", but the model was trained on numbers there; convert it, with gaps as missing values"
+            code, "the text", ", but training saw no text there; convert it to numbers, with gaps as missing values"
         )
     try:
         return np.array(cells.values, dtype=np.float64)[cells.codes]

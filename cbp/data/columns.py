@@ -1,5 +1,6 @@
 """One column of any library, as numbers or as labels."""
 
+import contextlib
 from decimal import Decimal
 from typing import Any, NamedTuple, Protocol
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from cbp.checks import Array
 
+FEW_ROWS = 1000  # below this, Python is quicker than a query
 NUMBER_TYPES = (float, int, np.floating, np.integer, Decimal, type(None))
 
 
@@ -104,10 +106,9 @@ class NarwhalsColumn:
         import narwhals as nw
 
         series = self.series
-        if len(series) < 1000 or not (self.is_categorical or self.dtype in (nw.String, nw.Boolean)):
-            return _labels_of(series.to_list())
-        cells = series.drop_nulls().unique().to_list()
-        if not cells:
-            return Labels([None], np.zeros(len(series), np.intp))
-        codes = series.replace_strict(cells, list(range(len(cells))), return_dtype=nw.Int32)
-        return Labels([*cells, None], codes.fill_null(len(cells)).to_numpy())
+        if len(series) >= FEW_ROWS and (self.is_categorical or self.dtype in (nw.String, nw.Boolean)):
+            with contextlib.suppress(NotImplementedError):  # Arrow cannot search its string views
+                if cells := series.drop_nulls().unique().to_list():
+                    codes = series.replace_strict(cells, list(range(len(cells))), return_dtype=nw.Int32)
+                    return Labels([*cells, None], codes.fill_null(len(cells)).to_numpy())
+        return _labels_of(series.to_list())

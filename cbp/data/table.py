@@ -47,14 +47,14 @@ def _of_columns(names: list[Any] | None, columns: Sequence[Column], rows: int) -
 def _of_narwhals(X: Any, name: str) -> Table | None:
     import narwhals as nw
 
+    if hasattr(type(X), "collect") or hasattr(type(X), "compute"):
+        raise ValueError(f"{name} is a lazy table; collect it first, or use cbp.dask for a Dask frame")
     if arrow := sys.modules.get("pyarrow"):
         if isinstance(X, arrow.RecordBatch):
             X = arrow.table(X)
         elif isinstance(X, arrow.Array):
             X = arrow.chunked_array([X])
     frame = nw.from_native(X, pass_through=True, allow_series=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise ValueError(f"{name} is a lazy table; collect it first, or use cbp.dask for a Dask frame")
     if isinstance(frame, nw.Series) and frame.dtype != nw.Array:  # NumPy reads a series of arrays as a matrix
         return _of_columns([frame.name] if frame.name else None, [NarwhalsColumn(frame)], len(frame))
     if not isinstance(frame, nw.DataFrame):
@@ -106,7 +106,7 @@ def _of_records(records: Sequence[Mapping[Any, Any]]) -> Table:
 
 def _of_mapping(X: Mapping[Any, Any], name: str) -> Table:
     """One row's values, or whole columns."""
-    if not any(hasattr(cell, "__len__") and not np.isscalar(cell) for cell in X.values()):
+    if not X or any(np.isscalar(cell) or not hasattr(cell, "__len__") for cell in X.values()):
         return _of_records([X])
     require_same_order(**{f"column {key!r} of {name}": cells for key, cells in X.items()})
     tables = [
