@@ -23,7 +23,8 @@ def _count(text: str) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cbp", description="Fast multilayer perceptrons.")
     commands = parser.add_subparsers(dest="command")
-    commands.add_parser("demo", help="tell two species of midge apart, as the textbook does")
+    example = commands.add_parser("demo", help="tell two species of midge apart, as the textbook does")
+    example.add_argument("--plot", metavar="FILE", help="also draw the midges, in a file like midges.png, .svg or .pdf")
     timing = commands.add_parser("bench", help="time cbp beside back-propagation in NumPy")
     timing.add_argument("shape", nargs="*", help=f"layer sizes like 20-100-2, or any of: {', '.join(bench.SHAPES)}")
     timing.add_argument("--batch", type=_count, default=64, help="rows in a step, for your own sizes (default 64)")
@@ -46,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         if arguments.command == "demo":
-            demo.run()
+            demo.run(arguments.plot)
         elif arguments.command == "bench":
             return 0 if bench.run(_shapes(arguments), arguments.threads) else 1
         elif arguments.command == "info":

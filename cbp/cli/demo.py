@@ -1,6 +1,7 @@
 """`cbp demo`: the textbook's midge problem, and then the same with nothing stated."""
 
 from cbp.checks import Array
+from cbp.cli.picture import Picture
 from cbp.datasets import midges
 from cbp.model import Model
 from cbp.network import Network
@@ -24,7 +25,8 @@ def _print_verdicts(model: Model, X: Array, y: Array, unknown: Array) -> None:
         print(f"  {antenna:7.2f}  {wing:4.2f}    ({af:.3f}, {apf:.3f})     {'undecided' if undecided else species}")
 
 
-def run() -> None:
+def run(plot_path: str | None = None) -> None:
+    picture = None if plot_path is None else Picture(plot_path)
     X, y, unknown = midges()
     print("Two species of midge, Af and Apf, from antenna and wing length in mm (Grogan and Wirth, 1981).\n")
     print("1. The textbook's way: a 2-3-2 sigmoid network, targets (1, 0) and (0, 1), steepest descent.")
@@ -38,3 +40,6 @@ def run() -> None:
     untuned = train(X, y, progress=False)
     print(f"  {untuned!r}")
     _print_verdicts(untuned, X, y, unknown)
+    if picture:
+        picture.save({"The textbook's way": model, "Untuned": untuned})
+        print(f"\nThe picture is in {plot_path}.")

@@ -1,0 +1,76 @@
+"""Predictions against the truth."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cbp.checks import Array
+from cbp.export.names import class_names, output_names, shortened
+from cbp.model import Model
+from cbp.plot import canvas
+from cbp.plot.canvas import VERBATIM
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_TICKS = 25
+MOST_COUNTS = 12  # along a side; beyond it they would not fit in their cells
+OUTCOMES = ["true\nnegative", "false\npositive", "false\nnegative", "true\npositive"]
+
+
+def _draw_amounts(ax: "Axes", truth: Array, predicted: Array, names: list[str]) -> None:
+    unit = ""
+    if len(names) > 1:  # outputs may have different units
+        centre, spread = truth.mean(axis=0), np.where(np.ptp(truth, axis=0) > 0, truth.std(axis=0), 1)
+        truth, predicted, unit = (truth - centre) / spread, (predicted - centre) / spread, ", in standard deviations"
+    if 1 < len(names) <= canvas.MOST_IN_LEGEND:
+        dots = [canvas.scatter(ax, truth[:, k], predicted[:, k], k, truth.size) for k in range(len(names))]
+        canvas.legend(ax, dots, names, loc="upper left")
+    else:
+        canvas.scatter(ax, truth.ravel(), predicted.ravel(), 0, truth.size)
+    ends = min(truth.min(), predicted.min()), max(truth.max(), predicted.max())
+    ax.plot(ends, ends, color="#555555", linestyle="--", linewidth=1)
+    ax.set(xlabel=f"true{unit}", ylabel=f"predicted{unit}", box_aspect=1)
+    ax.grid(alpha=0.3)
+
+
+def _draw_counts(ax: "Axes", counts: Array, rows: list[str], columns: list[str]) -> None:
+    """Coloured by each row's shares, so that a rare class shows as well as a common one."""
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label="share of the row")
+    for axis, names in ((ax.xaxis, columns), (ax.yaxis, rows)):
+        step = math.ceil(len(names) / MOST_TICKS)
+        size = "medium" if len(names) <= MOST_COUNTS else "small"
+        axis.set_ticks(range(0, len(names), step), names[::step], size=size, **VERBATIM)
+    if len(ax.get_xticks()) * max(len(line) for name in columns for line in name.split("\n")) > 36:
+        for label in ax.get_xticklabels():
+            label.set(rotation=60, horizontalalignment="right", rotation_mode="anchor")
+    if len(columns) <= MOST_COUNTS and len(rows) <= MOST_TICKS:
+        size = "medium" if len(columns) * len(str(counts.max())) < 30 and len(rows) <= MOST_COUNTS else "x-small"
+        for (i, j), count in np.ndenumerate(counts):
+            ax.text(j, i, str(count), size=size, ha="center", va="center", c="white" if shares[i, j] > 0.6 else "black")
+    ax.grid(False)
+
+
+def fit(model: Model, X: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
+    """Predicted against true values; for classes, a confusion matrix; for multilabel, the outcomes of each label."""
+    canvas.require_model(model, "fit")
+    predicted = model.predict(X)
+    truth, score = canvas.encoded_targets(model, y, predicted), model.score(X, y)
+    predicted, names = model.parts.target.encode(predicted), [shortened(name, 20) for name in class_names(model.parts)]
+    ax = canvas.axes(ax)
+    if model.task == "regression":
+        _draw_amounts(ax, truth.astype(np.float64), predicted, output_names(model.parts))
+        ax.set_title(f"Predicted against true: R² = {score:.3f}")
+    elif model.task == "classification":
+        counts = np.zeros((len(names), len(names)), np.int64)
+        np.add.at(counts, (truth, predicted), 1)
+        _draw_counts(ax, counts, names, names)
+        ax.set(xlabel="predicted", ylabel="true", title=f"Confusion matrix: accuracy {score:.1%}")
+    else:
+        outcomes = 2 * truth.astype(np.intp) + predicted.astype(np.intp)
+        _draw_counts(ax, np.array([np.bincount(label, minlength=4) for label in outcomes.T]), names, OUTCOMES)
+        ax.set(xlabel="outcome", ylabel="label", title=f"Each label: {score:.1%} of rows are wholly right")
+    return ax

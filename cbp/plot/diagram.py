@@ -1,0 +1,106 @@
+"""A network's units and weights."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cbp import checks
+from cbp.checks import Array
+from cbp.export.names import as_text, column_names, output_names, shortened
+from cbp.model import Model
+from cbp.network import Network
+from cbp.parts import Parts
+from cbp.plot import canvas
+from cbp.plot.canvas import VERBATIM
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_UNITS = 12  # drawn of each layer
+
+
+def _input_names(parts: Parts) -> list[str]:
+    columns, names = [shortened(name, 20) for name in column_names(parts)], []
+    steps: Counter[int] = Counter()
+    values: dict[tuple[int, float], list[str]] = {}
+    for column, codes in parts.schema.categories.items():
+        for value, code in codes.items():
+            values.setdefault((column, code), []).append(shortened(as_text(value), 14))
+    for shape, column, _, offset, _ in parts.setup.inputs.features:
+        if shape == "match":
+            own = values[column, -offset]
+            detail = f" = {own[0]}" if len(own) == 1 else " is rare"
+        elif shape == "gap":
+            detail = " is missing"
+        else:
+            detail = f", step {steps[column]}" if steps[column] else ""
+            steps[column] += 1
+        names.append(columns[column] + detail)
+    return names or columns
+
+
+def _strongest_units(net: Network) -> list[Array]:
+    """For each layer, in their own order, the units with the largest sums of squared weights in and out."""
+    strengths = [np.zeros(size) for size in net.sizes]
+    for h, weights in enumerate(net.weights):
+        squares = np.square(weights, dtype=np.float64)
+        strengths[h] += squares.sum(axis=1)
+        strengths[h + 1] += squares.sum(axis=0)
+    return [np.sort(np.argsort(-strength, kind="stable")[:MOST_UNITS]) for strength in strengths]
+
+
+def _draw(ax: "Axes", net: Network, input_names: list[str], output_names: list[str]) -> None:
+    units = _strongest_units(net)
+    places = [np.column_stack([np.full(len(u), h), (len(u) - 1) / 2 - np.arange(len(u))]) for h, u in enumerate(units)]
+    weights = np.concatenate([w[np.ix_(units[h], units[h + 1])].ravel() for h, w in enumerate(net.weights)])
+    links = np.array([(start, end) for h in range(len(units) - 1) for start in places[h] for end in places[h + 1]])
+    biases = np.concatenate([b[units[h + 1]] for h, b in enumerate(net.biases)])
+    largest, order = float(np.abs(weights).max()) or 1, np.argsort(np.abs(weights))
+    colors = canvas.matplotlib("colors")
+    scale = colors.LinearSegmentedColormap.from_list("weight", [canvas.COLOURS[1], "#DDDDDD", canvas.COLOURS[0]])
+    colours: dict[str, Any] = {"cmap": scale, "norm": colors.Normalize(-largest, largest)}
+    widths = 0.6 + 2.4 * np.abs(weights[order]) / largest
+    lines = canvas.matplotlib("collections").LineCollection(links[order], array=weights[order], lw=widths, **colours)
+    ax.add_collection(lines)
+    circles: dict[str, Any] = {"s": 170, "edgecolors": "#333333", "zorder": 3}
+    ax.scatter(places[0][:, 0], places[0][:, 1], color="white", marker="s", **circles)
+    others = np.vstack(places[1:])
+    ax.scatter(others[:, 0], others[:, 1], c=biases, **colours, **circles)
+    extend = "both" if np.abs(biases).max() > largest else "neither"
+    label = "weight (lines), bias (circles)" if net.bias else "weight"
+    ax.figure.colorbar(lines, ax=ax, extend=extend, label=label, location="bottom", shrink=0.6, aspect=30)
+
+    # As tick labels, the names are given room by the figure's layout.
+    right = ax.secondary_yaxis("right")
+    for side, names, h in ((ax, input_names, 0), (right, output_names, -1)):
+        side.set_yticks(places[h][:, 1], [names[unit] for unit in units[h]], size="small", **VERBATIM)
+    titles = [
+        f"{name}\n{size}" if size <= MOST_UNITS else f"{name}\n{MOST_UNITS} of {size}"
+        for name, size in zip(("inputs", *net.activation, net.output_activation), net.sizes, strict=True)
+    ]
+    ax.set_xticks(range(len(units)), titles, size="small", rotation=90 if len(units) > 5 else 0)
+    height, room = max(map(len, units)) / 2, 0.05 * (len(units) - 1)
+    ax.set(xlim=(-room, len(units) - 1 + room), ylim=(-height, height))
+    for side in (ax, right):
+        side.tick_params(length=0)
+        side.spines[:].set_visible(False)
+    ax.grid(False)
+
+
+def network(model: Model | Network, *, member: int = 0, ax: "Axes | None" = None) -> "Axes":
+    """A diagram of the weights, which act on scaled data. A wide layer shows only its strongest units."""
+    if isinstance(model, Network):
+        networks: tuple[Network, ...] = (model,)
+        inputs, outputs = ([str(unit) for unit in range(model.sizes[h])] for h in (0, -1))
+    else:
+        canvas.require_model(model, "network")
+        networks, inputs = model.networks, _input_names(model.parts)
+        outputs = [shortened(name, 20) for name in output_names(model.parts)]
+    if checks.whole("member", member, 0) >= len(networks):
+        raise ValueError(f"member must be below {len(networks)}, the number of networks, not {member}")
+    ax = canvas.axes(ax)
+    _draw(ax, networks[member], inputs, outputs)
+    which = f", member {member} of {len(networks)}" if len(networks) > 1 else ""
+    ax.set_title(f"Network {networks[member].architecture}{which}")
+    return ax

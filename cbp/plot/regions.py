@@ -1,0 +1,78 @@
+"""Where a classifier of two columns gives each class."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cbp.checks import Array
+from cbp.data.matrix import is_sparse
+from cbp.export.names import class_names, column_names, shortened
+from cbp.model import Model
+from cbp.plot import canvas
+from cbp.plot.canvas import COLOURS, VERBATIM
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+GRID = 400  # points along each side
+BAND_FILL, BAND_LINES, BAND_HATCH = "#E4E4E4", "#999999", "\\" * 4
+
+
+def _span(values: Array) -> Array:
+    low, high = float(values.min()), float(values.max())
+    room = 0.1 * (high - low or abs(high) or 1)
+    return np.linspace(low - room, high + room, GRID)
+
+
+def _draw_regions(ax: "Axes", across: Array, up: Array, scores: Array) -> None:
+    """A class's region is where it leads the best of the others."""
+    second, first = np.sort(scores, axis=1)[:, -2:].T
+    for k in np.unique(scores.argmax(axis=1)):
+        lead = (scores[:, k] - np.where(scores[:, k] == first, second, first)).reshape(GRID, GRID)
+        ax.contourf(across, up, lead, [0, lead.max() + 1], colors=[COLOURS[k % len(COLOURS)]], alpha=0.18)
+        if lead.min() < 0 < lead.max():
+            ax.contour(across, up, lead, [0], colors="#333333", linewidths=1)
+
+
+def boundary(model: Model, X: Any, y: Any, *, margin: float = 0.5, ax: "Axes | None" = None) -> "Axes":
+    """Each class's region, the band where `model.undecided(..., margin)` holds, and the rows that have no gap."""
+    canvas.require_model(model, "boundary")
+    schema = model.parts.schema
+    if model.task != "classification" or schema.columns != 2:
+        raise ValueError(
+            f"plot.boundary needs a classification model of 2 columns, and this is a {model.task} model of "
+            f"{schema.columns}; plot.fit works for any model"
+        )
+    schema.require_numeric("plot.boundary")
+    X = schema.read(X)
+    numbers = canvas.encoded_targets(model, y, model.outputs(X))  # which names any value that the model refuses
+    points = np.asarray(X.toarray() if is_sparse(X) else X, np.float64)
+    whole = ~np.isnan(points).any(axis=1)
+    if not whole.any():
+        raise ValueError("plot.boundary has no point to draw, because every row of X has a missing value")
+    points, numbers = points[whole], numbers[whole]
+    across, up = map(_span, points.T)
+    grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    scores = model.outputs(grid) if model.networks[0].sizes[-1] > 1 else model.predict_proba(grid)
+    undecided = model.undecided(grid, margin).reshape(GRID, GRID)
+
+    ax, names = canvas.axes(ax), class_names(model.parts)
+    _draw_regions(ax, across, up, scores)
+    band = ax.contourf(across, up, undecided.astype(float), [0.5, 2], colors=[BAND_FILL], hatches=[BAND_HATCH])
+    band.set(edgecolor=BAND_LINES, linewidth=0, label="undecided")
+    handles = []
+    for k, name in enumerate(names):
+        own = points[numbers == k]
+        dots = canvas.scatter(ax, own[:, 0], own[:, 1], k, len(points))
+        if len(names) <= canvas.MOST_IN_LEGEND:
+            handles.append(dots)
+        elif len(own):
+            x, height = np.median(own, axis=0)
+            box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+            ax.text(x, height, shortened(name, 14), size="x-small", ha="center", bbox=box, zorder=4, **VERBATIM)
+    key = canvas.matplotlib("patches").Patch(fc=BAND_FILL, ec=BAND_LINES, hatch=BAND_HATCH, linewidth=0)
+    canvas.legend(ax, [*handles, key], [*names[: len(handles)], "undecided"], loc="best")
+    for axis, name in zip((ax.xaxis, ax.yaxis), column_names(model.parts), strict=True):
+        axis.set_label_text(shortened(name, 60), **VERBATIM)
+    ax.set_title("Decision boundary")
+    return ax
