@@ -65,7 +65,7 @@ def summary(model):
 @pytest.mark.parametrize("case", CASES)
 def test_the_summary_counts_the_parameters(case):
     model = trained(case)[0]
-    assert summary(model)["Parameters"] == f"{sum(net.parameters.size for net in model.networks)} in float64"
+    assert summary(model)["Parameters"] == f"{sum(net.parameters.size for net in model.networks):,} in float64"
 
 
 def test_the_summary_tells_of_layers_and_validation():

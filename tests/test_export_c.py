@@ -8,7 +8,7 @@ from export_cases import AMOUNT, CASES, DTYPES, X, assert_matches, far_out, refu
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Wconversion", "-Wdouble-promotion", "-Werror"]
 C, CPP = ["-x", "c", "-std=c99"], ["-x", "c++", "-std=c++11"]
 LANGUAGES = {"gcc": C, "clang": C, "g++": CPP, "clang++": CPP}
-AWKWARD = ["*/ int broken; /*", "trigraph ??/", "back\\\nslash\\", '"; //', "größe 日本 \u202e", "%s\t1", "\x017", ""]
+AWKWARD = ["*/ int broken; /*", "trigraph ??/", "back\\\nslash\\", '"; //', "größe 日本 \u202e", "%s\t1", "\x017", "@"]
 
 
 @pytest.fixture(params=LANGUAGES)

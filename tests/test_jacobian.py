@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from export_cases import AMOUNT, CASES, X, Z, refused, train, trained
@@ -71,3 +74,13 @@ def test_an_unusable_value_is_named(case):
     for row in refused(X):
         with pytest.raises(ValueError, match="column 1, row 0"):
             model.jacobian(row)
+
+
+def test_the_surrogate_example_finds_the_optimum():
+    example = Path(__file__).parents[1] / "examples" / "surrogate.py"
+    if not example.exists():
+        pytest.skip("the examples are not here")
+    names = runpy.run_path(str(example))
+    profit, best = names["simulate"](names["found"].x), -names["exact"].fun
+    assert names["y"].max() < profit
+    assert best - profit < 0.15

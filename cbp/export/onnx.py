@@ -53,7 +53,7 @@ def _one_plus_exp(g: Graph, x: str) -> str:
     return g("Add", g("Exp", x), 1)
 
 
-# ONNX Runtime's own Sigmoid loses the digits of small values, and is fused with Mul into an operator without float64.
+# ONNX Runtime's Sigmoid loses the digits of small values, and older releases cannot load x * Sigmoid(x) in float64.
 _ACTIVATIONS: dict[str, Callable[[Graph, str], str]] = {
     "identity": lambda g, x: x,
     "relu": lambda g, x: g("Relu", x),

@@ -41,7 +41,7 @@ def _network(layers: list[Layer]) -> torch.nn.Sequential:
     network = torch.nn.Sequential()
     for weights, biases, activation in layers:
         # On the meta device no weights are drawn, which would move the user's random stream.
-        linear = torch.nn.Linear(*weights.shape, bias=biases is not None, device="meta")
+        linear = torch.nn.Linear(weights.shape[0], weights.shape[1], bias=biases is not None, device="meta")
         linear.weight = torch.nn.Parameter(torch.tensor(weights.T).contiguous())
         if biases is not None:
             linear.bias = torch.nn.Parameter(torch.tensor(biases))
@@ -94,7 +94,7 @@ class Perceptron(torch.nn.Module):
         y = torch.where(z.abs() < self.limit, z, torch.nan)
         if self.features is not None:
             y = self.features(y, x.isnan())
-        y = y.to(next(self.networks.parameters()).dtype)
+        y = y.to(self.networks[0][0].weight.dtype)  # type: ignore[index]
         mean = torch.stack([network(y) for network in self.networks]).mean(dim=0)
         return self.output_centre + self.output_spread * mean
 
