@@ -6,7 +6,6 @@ import math
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +56,7 @@ class BaseMLP(BaseEstimator, Settings):
     coefs_: list[Array]
     intercepts_: list[Array]
     out_activation_: str
+    _optimizer: Optimizer
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -162,7 +162,7 @@ class BaseMLP(BaseEstimator, Settings):
             rows,
             setup,
             weights.parameters,
-            self._carried_optimizer(weights) if incremental else Optimizer.fresh(self),
+            self._optimizer if incremental and hasattr(self, "_optimizer") else Optimizer.fresh(self),
             alpha=self.alpha,
             batch_size=200 if self.batch_size == "auto" else int(self.batch_size),
             threads=thread_count,
@@ -201,12 +201,6 @@ class BaseMLP(BaseEstimator, Settings):
             )
         self._record(referee)
         return parameters
-
-    def _carried_optimizer(self, weights: Weights) -> Optimizer:
-        optimizer = self.__dict__.get("_optimizer") or Optimizer.fresh(self)
-        moment = optimizer.memory["first_moment"] if optimizer.memory else weights.parameters
-        still_fits = (moment.shape, moment.dtype) == (weights.parameters.shape, weights.dtype)  # coefs_ may be new
-        return optimizer if still_fits else replace(optimizer, memory=None)
 
     def _record(self, referee: Referee) -> None:
         self._optimizer, self._epochs_without_gain = referee.descent.sequel(), referee.epochs_without_gain

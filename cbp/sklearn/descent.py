@@ -1,45 +1,42 @@
 """scikit-learn's row order, learning rates and reported loss, on cbp's mini-batch solver."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from cbp.architecture import Architecture
 from cbp.checks import Array
 from cbp.objective import LocalObjective, Setup
-from cbp.optimizers import SGD
+from cbp.optimizers import SGD, Adam, MiniBatchOptimizer
 from cbp.rows import LocalRows
 from cbp.sklearn.settings import Settings
 from cbp.solvers.base import State
 from cbp.solvers.minibatch import MiniBatchSolver
 
-OVERRIDDEN = SGD()  # `Optimizer.rule` replaces every setting; scikit-learn allows some that cbp.SGD does not
+HIGHEST_MOMENTUM = math.nextafter(1, 0)  # scikit-learn allows 1, and cbp.SGD only less
 
 
 @dataclass(frozen=True, eq=False)
 class Optimizer:
     """What `partial_fit` carries on with. As in scikit-learn, its settings are those of the call that began it."""
 
-    rule: dict[str, Any]  # for the kernels' Trainer
+    method: MiniBatchOptimizer
     schedule: str
-    first_rate: float
     power: float
     rate: float
     memory: State | None = None
+    architecture: Architecture | None = None  # which the memory is of
 
     @classmethod
     def fresh(cls, settings: Settings) -> Self:
-        rule: dict[str, Any]
+        rate, momentum = float(settings.learning_rate_init), min(float(settings.momentum), HIGHEST_MOMENTUM)
         if settings.solver == "adam":
-            rule = {"method": "adam", "beta1": settings.beta_1, "beta2": settings.beta_2, "epsilon": settings.epsilon}
-        else:
-            rule = {"method": "nesterov" if settings.nesterovs_momentum else "momentum", "beta1": settings.momentum}
-        schedule, rate = (
-            "constant" if settings.solver == "adam" else settings.learning_rate,
-            settings.learning_rate_init,
-        )
-        return cls(rule, schedule, float(rate), settings.power_t, float(rate))
+            return cls(Adam(rate, settings.beta_1, settings.beta_2, settings.epsilon), "constant", 0, rate)
+        method = SGD(rate, momentum, settings.nesterovs_momentum and momentum > 0)
+        return cls(method, settings.learning_rate, settings.power_t, rate)
 
 
 def error_share(setup: Setup) -> float:
@@ -63,14 +60,14 @@ class Descent(MiniBatchSolver):
         random: Callable[[], np.random.RandomState] | None,
     ) -> None:
         """Without `random`, the rows keep their order."""
-        rule = {**start.rule, "penalty": alpha, "by_weight": True, "raw_epsilon": True}
+        rule: dict[str, Any] = {"penalty": alpha, "by_weight": True, "raw_epsilon": True}
         super().__init__(
-            rows.objective(setup), parameters, OVERRIDDEN, batch_size=batch_size, epochs=1, threads=threads, **rule
+            rows.objective(setup), parameters, start.method, batch_size=batch_size, epochs=1, threads=threads, **rule
         )
         self.start, self.rate, self.alpha, self.random = start, start.rate, alpha, random
         self.order = np.arange(rows.count)
         self.has_weight = None if rows.weights is None or rows.weights.all() else rows.weights > 0
-        if start.memory:
+        if start.memory and start.architecture == setup.architecture:  # the user may have assigned other layers
             self.recall(start.memory)
 
     def begin_epoch(self) -> None:
@@ -97,7 +94,7 @@ class Descent(MiniBatchSolver):
 
     def follow_schedule(self, rows_seen: int) -> None:
         if self.start.schedule == "invscaling":
-            self.rate = self.start.first_rate / (rows_seen + 1) ** self.start.power
+            self.rate = self.optimizer.learning_rate / (rows_seen + 1) ** self.start.power
 
     def sequel(self) -> Optimizer:
-        return replace(self.start, rate=self.rate, memory=self.memory())
+        return replace(self.start, rate=self.rate, memory=self.memory(), architecture=self.objective.setup.architecture)
