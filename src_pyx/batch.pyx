@@ -43,10 +43,9 @@ cdef bint sums_are_smaller(const Layout* layout, Py_ssize_t capacity) noexcept n
     return layout.packed < 0.6 * units * min(<Py_ssize_t>BLOCK_ROWS, capacity // 2)
 
 
-cdef Batch* new_batch(Arena arena, Examples examples, Py_ssize_t size, int threads) except NULL:
+cdef Batch* new_batch(Arena arena, Examples examples, Py_ssize_t size) except NULL:
     cdef Batch* batch = <Batch*>arena.zeros(1, sizeof(Batch))
     cdef Layout* layout = &batch.layout
-    cdef Py_ssize_t thread, tile = PIECE_ROWS * PANEL
     batch.layout, batch.lesson = examples.lay_out(arena, LEARN, False), examples.lesson
     batch.capacity = round_up(groups(size, groups(size, ROUND_ROWS)), PANEL)
     batch.work = 3 * layout.work
@@ -57,18 +56,25 @@ cdef Batch* new_batch(Arena arena, Examples examples, Py_ssize_t size, int threa
     if sums_are_smaller(layout, batch.capacity):
         layout.block_strips = BLOCK_ROWS // PANEL
         batch.block_sums = arena.reals((groups(batch.capacity, BLOCK_ROWS) + 1) * layout.packed)
+    else:
+        batch.signals = new_signals(arena, layout, batch.capacity)
+    return batch
+
+
+cdef int equip_threads(Arena arena, Batch* batch, int threads) except -1:
+    cdef const Layout* layout = &batch.layout
+    cdef Py_ssize_t thread, tile = PIECE_ROWS * PANEL
+    if batch.block_sums != NULL:
         batch.own_signals = <Signals*>arena.zeros(threads, sizeof(Signals))
         for thread in range(threads):
             batch.own_signals[thread] = new_signals(arena, layout, BLOCK_ROWS)
-    else:
-        batch.signals = new_signals(arena, layout, batch.capacity)
     batch.blocks = new_blocks(arena, layout, threads, False)
     if layout.sparse:
         tile = round_up(layout.layers.fan_out, PANEL) * SPARSE_PIECE_ROWS
     batch.tiles = <real**>arena.zeros(threads, sizeof(real*))
     for thread in range(threads):
         batch.tiles[thread] = arena.reals(tile + 2 * LINE)
-    return batch
+    return 0
 
 
 cdef void propagate_block(void* job, Py_ssize_t task, int thread) noexcept nogil:

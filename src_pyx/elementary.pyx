@@ -1,6 +1,7 @@
 # exp and log on vectors, as exact as a few units in the last place of their argument allow. NaN goes through.
 
-from libc.math cimport M_LN2 as LN2
+cdef extern from *:
+    const double LN2 "0.693147180559945309417"  # M_LN2 is not standard C
 
 
 cdef inline double whole_numbers_only() noexcept nogil:

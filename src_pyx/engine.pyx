@@ -3,6 +3,7 @@
 Each file uses only those above it.
 """
 
+cimport cython
 cimport numpy as cnp
 
 cnp.import_array()

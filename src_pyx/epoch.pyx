@@ -95,6 +95,7 @@ cdef double squared_weights(const Layout* layout, const real* weights) noexcept 
     return total
 
 
+@cython.final
 cdef class Trainer:
     """Weights and optimizer state, packed, and a place in an epoch."""
 
@@ -115,14 +116,15 @@ cdef class Trainer:
     ):
         cdef Epoch* epoch = &self.epoch
         cdef Py_ssize_t i, count = examples.lesson.count
-        if batch_size < 1 or not 1 <= threads <= 4096 or not 0 <= dropout < 1:
+        if batch_size < 1 or not 1 <= threads <= MOST_THREADS or not 0 <= dropout < 1:
             raise ValueError("batch_size, threads or dropout is out of range")
         self.arena, self.examples, self.threads, self.seed = Arena(), examples, threads, seed
         epoch.batch_size = min(batch_size, count)
         epoch.rule = Rule(
             <Method><int>METHODS.index(method), beta1, beta2, epsilon, penalty, decay, by_weight, raw_epsilon
         )
-        cdef Batch* batch = new_batch(self.arena, examples, epoch.batch_size, threads)
+        cdef Batch* batch = new_batch(self.arena, examples, epoch.batch_size)
+        equip_threads(self.arena, batch, threads)
         epoch.batch, epoch.turn = batch, count
         self.step_work = step_work(batch, epoch.batch_size)
         batch.dropout.threshold, batch.dropout.gain = <uint32_t>(dropout * 2.0 ** 32), <real>(1 / (1 - dropout))
@@ -183,9 +185,12 @@ cdef class Trainer:
 
     @place.setter
     def place(self, place):
+        cdef Py_ssize_t turn
+        cdef int64_t steps
+        cdef double loss
         turn, steps, loss = place
         self.require_idle()
-        if not 0 <= turn <= self.epoch.batch.order.count or not 0 <= steps < 1 << 62:
+        if not 0 <= turn <= self.epoch.batch.order.count or not 0 <= steps < 1LL << 62:
             raise ValueError("this place is not in an epoch")
         self.epoch.turn, self.epoch.steps, self.epoch.loss = turn, steps, loss
 

@@ -11,6 +11,7 @@ cdef struct Lesson:
     Loss loss
 
 
+@cython.final
 cdef class Examples:
     """Checked once, and then safe to share between threads."""
 
@@ -21,8 +22,8 @@ cdef class Examples:
     cdef bint sparse
 
     def __cinit__(
-        self, Layers layers not None, X, Encoder encoder not None, index, targets, Encoder target_encoder not None,
-        double low, weights, loss, loss_parameters, double ceiling,
+        self, Layers layers not None, X, Encoder encoder not None, index, cnp.ndarray targets not None,
+        Encoder target_encoder not None, double low, weights, loss, loss_parameters, double ceiling,
     ):
         cdef Lesson* lesson = &self.lesson
         cdef Py_ssize_t outputs = layers.sizes[len(layers.sizes) - 1]
@@ -31,11 +32,14 @@ cdef class Examples:
         lesson.inputs = Inputs(open_source(self.arena, X, &encoder.scaling), encoder.features)
         self.sparse = encoder.can_skip_zeros(&lesson.inputs.source)
         lesson.count = lesson.inputs.source.rows if index is None else len(index)
-        if lesson.count == 0 or len(targets) != lesson.count or target_encoder.scaling.columns != outputs:
+        if (
+            lesson.count == 0 or target_encoder.scaling.columns != outputs or cnp.PyArray_NDIM(targets) == 0
+            or cnp.PyArray_DIM(targets, 0) != lesson.count
+        ):
             raise ValueError("expected at least one row, and a target for each row and output")
         if index is not None:
             lesson.index = self.arena.indices(index, lesson.count, lesson.inputs.source.rows)
-        if cnp.PyArray_NDIM(<cnp.ndarray?>targets) == 1:
+        if cnp.PyArray_NDIM(targets) == 1:
             lesson.classes, lesson.low = <int32_t*>self.arena.hold(targets, cnp.NPY_INT32, lesson.count), <real>low
         else:
             lesson.targets = open_source(self.arena, targets, &target_encoder.scaling)
@@ -50,7 +54,7 @@ cdef class Examples:
 
 
 cdef inline Py_ssize_t row_at(const Lesson* lesson, Py_ssize_t position) noexcept nogil:
-    return position if lesson.index == NULL else lesson.index[position]
+    return position if lesson.index == NULL else at_most(lesson.index[position], lesson.inputs.source.rows - 1)
 
 
 cdef inline void prefetch_example(const Lesson* lesson, Py_ssize_t position) noexcept nogil:

@@ -19,6 +19,7 @@ cdef struct Features:
     real* fill  # for each column, the z that stands in for NaN; NaN where no gap is allowed
 
 
+@cython.final
 cdef class Encoder:
     """How the user's columns become a network's inputs."""
 
@@ -38,6 +39,7 @@ cdef class Encoder:
         for i in range(columns):
             self.scaling.centred |= self.scaling.centre[i] != 0
             self.scaling.scaled |= self.scaling.centre[i] != 0 or self.scaling.factor[i] != 1
+        features = tuple(features)
         self.features.count = len(features)
         self.inputs = self.features.count or columns
         if not self.features.count:

@@ -170,7 +170,7 @@ cdef inline Py_ssize_t first_entry_from(const Source* source, Py_ssize_t row, Py
     cdef Py_ssize_t low = row_start(source, row), high = row_start(source, row + 1), middle
     while low < high:
         middle = low + (high - low) // 2
-        if entry_column(source, middle) < column:
+        if index_at(source, source.entry_columns, middle) < column:
             low = middle + 1
         else:
             high = middle
@@ -204,7 +204,7 @@ cdef double sparse_gradient(
             first_entry_from(source, signals.rows[s], piece.first_row), row_start(source, signals.rows[s] + 1)
         ):
             column = entry_column(source, entry)
-            if column >= piece.end_row:
+            if not piece.first_row <= column < piece.end_row:
                 break
             add_outer(tiles, piece, signals, s, column, entry_value(source, entry, column))
         if piece.end_row > layer.fan_in:

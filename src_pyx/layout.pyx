@@ -48,6 +48,7 @@ cdef struct Block:
     Py_ssize_t count  # of samples
 
 
+@cython.final
 cdef class Layers:
     """A network's sizes and activations, without its weights."""
 

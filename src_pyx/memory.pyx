@@ -3,6 +3,7 @@
 cdef int REAL = cnp.NPY_FLOAT64 if sizeof(real) == 8 else cnp.NPY_FLOAT32
 
 
+@cython.final
 cdef class Arena:
     """Keeps arrays alive for as long as the kernels point into them."""
 
@@ -36,6 +37,11 @@ cdef class Arena:
             if <size_t>values[i] >= <size_t>limit:
                 raise ValueError(f"index {values[i]} is not below {limit}")
         return values
+
+
+cdef inline Py_ssize_t at_most(Py_ssize_t index, Py_ssize_t last) noexcept nogil:
+    """An index held within 0..last. The caller's arrays are checked once, but a callback or thread may edit them."""
+    return min(<size_t>index, <size_t>last)
 
 
 cdef inline void* line_aligned(void* at) noexcept nogil:

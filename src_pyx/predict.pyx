@@ -144,6 +144,7 @@ cdef bint predict_rows(
     return usable
 
 
+@cython.final
 cdef class Predictor:
     """Reads the weights where they lie, so it follows later edits. It keeps no scratch, so threads may share it.
 
@@ -163,6 +164,7 @@ cdef class Predictor:
         self.arena, self.layers, self.encoder, self.count_threads = Arena(), layers, encoder, count_threads
         encoder.check_fits(layers)
         self.row_layout = layers.lay_out(self.arena, PREDICT, encoder.scaling.columns, False, True, False)
+        weights = tuple(weights)
         self.function.members = len(weights)
         if not self.function.members:
             raise ValueError("expected at least one network")

@@ -30,6 +30,7 @@ cdef struct Source:
     Py_ssize_t rows, row_stride, column_stride
     const void* row_starts  # NULL unless the matrix is sparse
     const void* entry_columns
+    Py_ssize_t entries
     bint wide_indices
     Scaling scaling
 
@@ -67,21 +68,25 @@ cdef Source open_source(Arena arena, matrix, const Scaling* scaling) except *:
     if cnp.PyArray_Check(matrix):
         if not open_dense(&source, matrix, scaling):
             raise ValueError(f"expected a numeric matrix of {scaling.columns} columns")
+        if source.rows > 1LL << 56:  # a broadcast array can have so many
+            raise MemoryError("the matrix has too many rows to address")
         arena.arrays.append(matrix)
         return source
 
     cdef cnp.ndarray values = matrix.data, indices = matrix.indices
+    if values is None or indices is None:
+        raise TypeError("a sparse matrix's data and indices must be arrays")
     source.rows, columns = matrix.shape
     source.element, source.size, source.scaling = element_of(values), cnp.PyArray_ITEMSIZE(values), scaling[0]
     source.wide_indices = cnp.PyArray_ITEMSIZE(indices) == 8
     if columns != scaling.columns or source.element > FLOAT64 or not 0 <= source.rows < 1LL << 60:
         raise ValueError(f"expected a sparse matrix of floats, with {scaling.columns} columns")
     cdef int index_kind = cnp.NPY_INT64 if source.wide_indices else cnp.NPY_INT32
-    cdef Py_ssize_t entries = cnp.PyArray_SIZE(indices)
-    source.data = <const char*>arena.hold(values, cnp.PyArray_TYPE(values), entries)
-    source.entry_columns = arena.hold(indices, index_kind, entries)
+    source.entries = cnp.PyArray_SIZE(indices)
+    source.data = <const char*>arena.hold(values, cnp.PyArray_TYPE(values), source.entries)
+    source.entry_columns = arena.hold(indices, index_kind, source.entries)
     source.row_starts = arena.hold(matrix.indptr, index_kind, source.rows + 1)
-    if not is_canonical(&source, entries):
+    if not is_canonical(&source):
         raise ValueError("the sparse matrix is malformed: its indices are out of range or out of order")
     return source
 
@@ -91,11 +96,11 @@ cdef inline Py_ssize_t index_at(const Source* source, const void* indices, Py_ss
 
 
 cdef inline Py_ssize_t row_start(const Source* source, Py_ssize_t row) noexcept nogil:
-    return index_at(source, source.row_starts, row)
+    return at_most(index_at(source, source.row_starts, row), source.entries)
 
 
 cdef inline Py_ssize_t entry_column(const Source* source, Py_ssize_t entry) noexcept nogil:
-    return index_at(source, source.entry_columns, entry)
+    return at_most(index_at(source, source.entry_columns, entry), source.scaling.columns - 1)
 
 
 cdef inline real entry_value(const Source* source, Py_ssize_t entry, Py_ssize_t column) noexcept nogil:
@@ -104,16 +109,18 @@ cdef inline real entry_value(const Source* source, Py_ssize_t entry, Py_ssize_t 
     return scaled(&source.scaling, (<const double*>source.data)[entry], column)
 
 
-cdef bint is_canonical(const Source* source, Py_ssize_t entries) noexcept nogil:
-    cdef Py_ssize_t row, entry, previous
+cdef bint is_canonical(const Source* source) noexcept nogil:
+    cdef Py_ssize_t row, first, end, entry, column, previous
     for row in range(source.rows):
-        if not 0 <= row_start(source, row) <= row_start(source, row + 1) <= entries:
+        first, end = index_at(source, source.row_starts, row), index_at(source, source.row_starts, row + 1)
+        if not 0 <= first <= end <= source.entries:
             return False
         previous = -1
-        for entry in range(row_start(source, row), row_start(source, row + 1)):
-            if not previous < entry_column(source, entry) < source.scaling.columns:
+        for entry in range(first, end):
+            column = index_at(source, source.entry_columns, entry)
+            if not previous < column < source.scaling.columns:
                 return False
-            previous = entry_column(source, entry)
+            previous = column
     return True
 
 

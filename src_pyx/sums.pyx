@@ -169,8 +169,7 @@ def total_gradient(Examples examples not None, weights, int threads):
     """E and ∂E/∂w, in float64."""
     cdef Arena arena = Arena()
     cdef Py_ssize_t h, i, j, count = examples.lesson.count
-    threads = max(1, threads)
-    cdef Batch* batch = new_batch(arena, examples, count, threads)
+    cdef Batch* batch = new_batch(arena, examples, count)
     cdef const Layout* layout = &batch.layout
     cdef const Layer* layer
     cdef Total total = Total(batch, 0)
@@ -178,6 +177,7 @@ def total_gradient(Examples examples not None, weights, int threads):
     batch.sink.totals = <double*>arena.zeros(layout.packed, sizeof(double))
     transfer_weights(layout, <real*>data_of(weights, REAL, layout.parameters), batch.sink.memory.weights, True, threads)
     threads = helpful_threads(threads, step_work(batch, batch.capacity) / 2, step_work(batch, count))
+    equip_threads(arena, batch, threads)
     run_team(lead_total, &total, threads)
 
     gradient = new_array((layout.parameters,), cnp.NPY_FLOAT64, False)

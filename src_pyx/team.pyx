@@ -30,6 +30,7 @@ cdef enum:
     TASK_MASK = (1 << TASK_BITS) - 1
     DISMISSED = -1
     SPINS = 400
+    MOST_THREADS = 4096
 
 ctypedef void (*Task)(void* job, Py_ssize_t task, int thread) noexcept nogil
 
@@ -57,6 +58,7 @@ ctypedef int (*Lead)(void* job, Team* team) except -1 nogil
 
 
 cdef int helpful_threads(int allowed, double phase_work, double call_work) noexcept nogil:
+    allowed = min(allowed, <int>MOST_THREADS)
     return <int>max(1.0, min(<double>allowed, phase_work / WORK_WORTH_A_PHASE, call_work / WORK_WORTH_A_THREAD))
 
 

@@ -10,7 +10,7 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 #define yield_core() sched_yield()
 #endif
 
-#ifdef _MSC_VER /* x86-64 only, where volatile accesses acquire and release */
+#ifdef _MSC_VER /* x86-64 only, where under /volatile:ms volatile accesses acquire and release */
 #include <intrin.h>
 #define atomic_read(p) (*(volatile int64_t *)(p))
 #define atomic_write(p, x) (*(volatile int64_t *)(p) = (x))
@@ -18,7 +18,7 @@ __declspec(dllimport) int __stdcall SwitchToThread(void);
 #define atomic_replace(p, old, x) (_InterlockedCompareExchange64(p, x, old) == (old))
 #define prefetch(p) _mm_prefetch((const char *)(p), _MM_HINT_T0)
 #define prefetch_far(p) _mm_prefetch((const char *)(p), _MM_HINT_T1)
-#define prefetch_to_write(p) _m_prefetchw(p)
+#define prefetch_to_write(p) _m_prefetchw((void *)(p))
 #else
 #define atomic_read(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define atomic_write(p, x) __atomic_store_n(p, x, __ATOMIC_RELEASE)

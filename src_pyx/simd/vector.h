@@ -12,6 +12,10 @@
  */
 #pragma once
 
+#ifdef _MSC_VER
+#pragma fp_contract(off) /* as -ffp-contract=off; the default only since Visual Studio 2022 */
+#endif
+
 #if CBP_DOUBLE
 typedef double real;
 #define MANTISSA_BITS 52
