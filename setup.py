@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -18,7 +19,9 @@ DIRECTIVES = {
     "cdivision": True,
     "auto_pickle": False,
     "binding": False,
+    "always_allow_keywords": False,  # a method of one argument is then called without a tuple
 }
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")  # one wheel then serves Python 3.11 and later
 # Inlining is forced so that constant tile sizes reach their loops; contraction is off so that only vfma fuses.
 FLAGS = {
     "unix": [
@@ -30,7 +33,7 @@ FLAGS = {
         "-fvisibility=hidden",
         "-DCYTHON_INLINE=inline __attribute__((always_inline))",
     ],
-    "msvc": ["/O2", "/fp:precise", "/DCYTHON_INLINE=__forceinline"],
+    "msvc": ["/O2", "/fp:precise", "/volatile:ms", "/DCYTHON_INLINE=__forceinline"],
 }
 ISA_FLAGS = {
     "unix": {"avx2": ["-mavx2", "-mfma", "-mprfchw"], "avx512": ["-mavx512f", "-mavx512dq", "-mfma", "-mprfchw"]},
@@ -39,16 +42,20 @@ ISA_FLAGS = {
 
 
 def instruction_sets() -> list[str]:
-    target = f"{sysconfig.get_platform()} {os.environ.get('ARCHFLAGS', '')}".lower()
-    if "universal2" in target:
-        target = os.environ.get("ARCHFLAGS", platform.machine())
+    if chosen := os.environ.get("CBP_BUILD_ISAS"):  # for scripts/, which need only some
+        return chosen.split()
+    target = sysconfig.get_platform()
+    if sys.platform == "darwin":  # a universal Python would otherwise compile each header for both processors
+        target = os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
+    if sys.maxsize < 2**32 or target == "win-arm64" or target.count("-arch") > 1:
+        sys.exit("cbp is built for one 64-bit processor at a time, and on Windows for x86-64 only")
     if "x86_64" in target or "amd64" in target:
         return ["baseline", "avx2", "avx512"]
     return ["baseline", "neon"] if "aarch64" in target or "arm64" in target else ["baseline"]
 
 
 def translate(name: str) -> Extension:
-    source = Extension(f"cbp.kernels.{name}", [f"src_pyx/{name}.pyx"])
+    source = Extension(f"cbp.kernels.{name}", [f"src_pyx/{name}.pyx"], py_limited_api=STABLE_ABI)
     return cythonize([source], build_dir=str(GENERATED), compiler_directives=DIRECTIVES, quiet=True)[0]
 
 
@@ -63,8 +70,8 @@ def variant(engine: Extension, isa: str, dtype: str) -> Extension:
     )
     if not wrapper.exists() or wrapper.read_text() != text:
         wrapper.write_text(text)
-    headers = [path.as_posix() for path in Path("src_pyx/simd").glob("*.h")]
-    return Extension(f"cbp.kernels.{name}", [wrapper.as_posix()], depends=[translated.as_posix(), *headers])
+    depends = [path.as_posix() for path in (translated, *Path("src_pyx/simd").glob("*.h"))]
+    return Extension(f"cbp.kernels.{name}", [wrapper.as_posix()], depends=depends, py_limited_api=STABLE_ABI)
 
 
 class BuildKernels(build_ext):
@@ -76,11 +83,18 @@ class BuildKernels(build_ext):
         compiler = "msvc" if self.compiler.compiler_type == "msvc" else "unix"
         isa = ext.name.rpartition(".")[2].partition("_")[0]
         ext.extra_compile_args = FLAGS[compiler] + ISA_FLAGS[compiler].get(isa, [])
+        ext.extra_compile_args += os.environ.get("CBP_BUILD_FLAGS", "").split()  # unlike CFLAGS, these override ours
         ext.include_dirs += ["src_pyx", numpy.get_include()]
         ext.define_macros += [("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")]
+        if STABLE_ABI:
+            ext.define_macros += [("Py_LIMITED_API", "0x030B0000")]
         super().build_extension(ext)
 
 
 engine = translate("engine")
 variants = [variant(engine, isa, dtype) for isa in instruction_sets() for dtype in ("float32", "float64")]
-setup(ext_modules=[translate("cbp_cpu"), *variants], cmdclass={"build_ext": BuildKernels})
+setup(
+    ext_modules=[translate("cbp_cpu"), *variants],
+    cmdclass={"build_ext": BuildKernels},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
+)
