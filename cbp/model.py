@@ -17,6 +17,7 @@ from cbp.history import History
 from cbp.network import Network
 from cbp.partial_fit import one_more_pass
 from cbp.parts import Parts
+from cbp.predictor import QUICK_ITEMS
 from cbp.rows import require_same_rows
 from cbp.storage.model_file import pack_model, unpack_model
 
@@ -86,7 +87,7 @@ class Model:
 
     def outputs(self, X: Any) -> Array:
         """The output layer's values in the user's units, of shape (rows, outputs)."""
-        if type(X) is np.ndarray and self._takes_arrays_as_they_are:
+        if type(X) is np.ndarray and X.size < QUICK_ITEMS and self._takes_arrays_as_they_are:
             outputs = self._predictor.kernel.outputs(X)
             if outputs is not None:
                 return outputs
@@ -145,6 +146,7 @@ class Model:
     def score(self, X: Any, y: Any) -> float:
         """Accuracy (of whole rows, for multilabel), or R² averaged over the outputs."""
         require_same_order(X=X, y=y)
+        self.parts.target.require_same_columns(y)
         target, predicted = self.parts.target, self.predict(X)
         y = target.shaped(complete(read_y(y)[0]))
         require_same_rows(predicted, len(y))

@@ -5,11 +5,10 @@ import time
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from cbp import threads
 from cbp.errors import DivergedError
 from cbp.history import History
+from cbp.objective import is_sound
 from cbp.parts import Parts
 from cbp.rows import LocalRows, read_rows, require_reachable
 from cbp.solvers.base import member_seed
@@ -57,10 +56,11 @@ def one_more_pass(parts: Parts, X: Any, y: Any, sample_weight: Any) -> Parts:
         )
         if sequel.memories:
             solver.recall(sequel.memories[i])
-        while (loss := solver.advance(thread_count)) is None:
-            pass
+        with threads.working:
+            while (loss := solver.advance(threads.share(thread_count))) is None:
+                pass
         weights.append(solver.parameters())
-        if not (math.isfinite(loss) and np.isfinite(weights[-1]).all()):
+        if not (math.isfinite(loss) and is_sound(objective, weights[-1], thread_count)):
             raise DivergedError("partial_fit diverged, so the model is unchanged; check the scale of these rows")
         losses.append(loss)
         memories.append(solver.memory())

@@ -29,6 +29,10 @@ class Sequel:
     class_weights: Array | None
     memories: tuple[State, ...]  # each network's optimizer state; empty to start afresh
 
+    def __post_init__(self) -> None:
+        if not all(memory["steps"] for memory in self.memories):  # before its first step, a solver may have no moments
+            object.__setattr__(self, "memories", ())
+
 
 @dataclass(frozen=True, eq=False)
 class Parts:

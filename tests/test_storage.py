@@ -105,7 +105,7 @@ def test_the_format_knows_every_field():
         Parts: "plan schema target setup networks history sequel threads",
         Sequel: "optimizer batch_size shuffle weight_decay mean_weight class_weights memories",
         Schema: "columns names categories",
-        Target: "task shape classes dtype",
+        Target: "task shape classes dtype names",
         Encoding: "centre factor fill features",
         cbp.History: "loss validation_loss best_epoch seconds stop_reason",
         **{kind: " ".join(keys) for kind, keys in (settings.OPTIMIZERS | settings.LOSSES).values()},
@@ -120,7 +120,7 @@ def test_the_format_knows_every_field():
     "labels",
     [
         np.array(["1", "2", "nan"], "U20"),
-        np.array(["", "\ud800", "🐈\0x"]),
+        np.array([" a ", "\ud800", "🐈\0x"]),
         np.array(["a", "b", "c" * 1000]),
         np.array([b"a", b"\xff", b"\0z"]),
         np.array([-128, 0, 127], np.int8),
@@ -139,8 +139,9 @@ def test_labels_keep_their_type(labels, tmp_path):
 def test_names_and_categories_keep_their_type(tmp_path):
     values = ["1", 2, 2**70, 3.0, True, "ñ", "\ud800", '"\\']
     schema = Schema(3, (7, "λ", -np.inf), {2: {value: i // 2 for i, value in enumerate(values)}})
-    model = cbp.Model(dataclasses.replace(train("words").parts, schema=schema))
-    assert_same(reloaded(model, tmp_path).parts.schema, schema)
+    parts = train("gaps").parts
+    parts = dataclasses.replace(parts, schema=schema, target=dataclasses.replace(parts.target, names=("höhe", 2)))
+    assert_same(reloaded(cbp.Model(parts), tmp_path).parts, parts)
 
 
 def test_a_model_of_a_table_survives(tmp_path):
@@ -157,6 +158,22 @@ def test_a_model_of_a_table_survives(tmp_path):
     codes = model.parts.schema.read(table)
     other.save(tmp_path / "model")
     np.testing.assert_allclose(model_files.outputs(tmp_path / "model", codes), model.outputs(table), atol=1e-5)
+
+
+def test_a_name_that_could_not_be_loaded_is_not_saved(tmp_path):
+    model = cbp.Model(dataclasses.replace(train("words").parts, schema=Schema(3, ("a", "b", ["c"]))))
+    with pytest.raises(ValueError, match="cannot hold the name"):
+        model.save(tmp_path / "model")
+    assert not os.listdir(tmp_path)
+
+
+def test_an_interrupted_model_can_be_saved(tmp_path):
+    def ctrl_c(epoch):
+        raise KeyboardInterrupt
+
+    with pytest.raises(cbp.Interrupted) as caught:
+        cbp.train(X, WORD, hidden=2, optimizer="adam", validation=0.2, callback=ctrl_c)
+    assert_same(pickle.loads(pickle.dumps(caught.value)).model.parts, caught.value.model.parts)
 
 
 def test_a_function_as_schedule_is_not_stored(tmp_path):
@@ -224,3 +241,17 @@ def test_importing_cbp_leaves_the_heavy_packages_alone():
 def test_integrations_are_imported_on_first_use(name, package):
     pytest.importorskip(package)
     assert cbp.__getattr__(name) is sys.modules[f"cbp.{name}"]
+
+
+def test_a_partial_fit_whose_last_step_overflows_changes_nothing(tmp_path):
+    model = cbp.train(X, CODE, loss="poisson", hidden=4, epochs=0, optimizer=cbp.SGD(1.0))
+    before = reloaded(model, tmp_path)
+    with pytest.raises(cbp.DivergedError):
+        model.partial_fit(X[:8], np.full(8, 1e6))
+    assert_same(model.parts, before.parts)
+
+
+def test_score_refuses_rows_in_another_order():
+    pd = pytest.importorskip("pandas")
+    with pytest.raises(ValueError, match="different orders"):
+        train("words").score(pd.DataFrame(X), pd.Series(WORD)[::-1])

@@ -138,7 +138,7 @@ def test_huge_claims_are_refused_with_little_memory(data, little_memory):
         ("partial_fit/class_weights", [1.0], "class weights do not match"),
         ("partial_fit/optimizer", {"name": "lbfgs", "memory": 3}, "must be SGD or Adam"),
         ("inputs.factor", np.array([1.0, np.nan]), "not finite"),
-        ("targets.factor", np.zeros(3), "not positive"),
+        ("targets.factor", np.zeros(3), "too small"),
         ("inputs.sources", np.full((4, 2), 2), "column that does not exist"),
         ("networks.0.weights.0", np.zeros((3, 4), np.float32), "not float32 of shape"),
         ("networks.0.weights.0", np.zeros((4, 3), np.float16), "tensor of type F16"),
@@ -182,8 +182,9 @@ def use(model, y):
     """Whatever loads must work, or refuse with one of cbp's own errors."""
     assert repr(from_bytes(model.__reduce__()[1][0])) == repr(model)
     try:
-        assert len(model.predict(X)) == len(X)
-        model.partial_fit(X, y)
+        with np.errstate(over="ignore"):  # a class weight of 1e308 is absurd, but valid
+            assert len(model.predict(X)) == len(X)
+            model.partial_fit(X, y)
     except (ValueError, cbp.DivergedError):
         pass
 

@@ -1,5 +1,6 @@
 """A model's view of X and y, as JSON and tensors: the columns, the target, and the encodings of both."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,20 @@ from cbp.storage.values import NUMBER_TYPES, describe_labels, describe_value, re
 SHAPES = ("linear", "soft", "match", "gap")
 
 
+def _describe_names(names: tuple[Any, ...] | None) -> list[Any] | None:
+    return None if names is None else [describe_value(name) for name in names]
+
+
+def _read_names(names: Any, count: int) -> tuple[Any, ...] | None:
+    if names is not None and len(items(names)) != count:
+        raise ValueError(f"there are {len(names)} names for {count} columns")
+    return None if names is None else tuple(map(read_value, names))
+
+
 def describe_schema(schema: Schema) -> Document:
     return {
         "count": schema.columns,
-        "names": None if schema.names is None else [describe_value(name) for name in schema.names],
+        "names": _describe_names(schema.names),
         "categories": [
             {"column": column, "values": [describe_value(value) for value in codes], "codes": list(codes.values())}
             for column, codes in schema.categories.items()
@@ -29,10 +40,6 @@ def describe_schema(schema: Schema) -> Document:
 def read_schema(described: Any) -> Schema:
     count, names, coded = fields(described, "count", "names", "categories")
     count = checks.whole("the count of columns", count, 1)
-    if names is not None:
-        names = tuple(map(read_value, items(names)))
-        if len(names) != count:
-            raise ValueError(f"there are {len(names)} names for {count} columns")
     categories: dict[int, dict[Any, int]] = {}
     for record in items(coded):
         column, values, codes = fields(record, "column", "values", "codes")
@@ -42,16 +49,16 @@ def read_schema(described: Any) -> Schema:
         categories[column] = dict(zip(map(read_value, items(values)), codes, strict=True))
         if len(categories[column]) != len(codes) or max(codes, default=-1) >= len(codes):
             raise ValueError(f"column {column} repeats a category, or has more codes than categories")
-    return Schema(count, names, categories)
+    return Schema(count, _read_names(names, count), categories)
 
 
 def describe_target(target: Target) -> Document:
     classes = None if target.classes is None else describe_labels(target.classes)
-    return {"shape": target.shape, "classes": classes, "dtype": target.dtype}
+    return {"shape": target.shape, "classes": classes, "dtype": target.dtype, "names": _describe_names(target.names)}
 
 
 def read_target(described: Any, task: str) -> Target:
-    shape, classes, dtype = fields(described, "shape", "classes", "dtype")
+    shape, classes, dtype, names = fields(described, "shape", "classes", "dtype", "names")
     shape = tuple(checks.whole("the target's width", size, 1) for size in items(shape))
     classes = None if classes is None else read_labels(classes)
     if classes is None or task == "regression":
@@ -62,18 +69,24 @@ def read_target(described: Any, task: str) -> Target:
         fits = len(classes) > 1
     if not fits or len(shape) > 1:
         raise ValueError(f"the target's shape and classes do not suit {task}")
-    return Target(task, shape, classes, checks.choice("the target's dtype", dtype, NUMBER_TYPES))
+    dtype = checks.choice("the target's dtype", dtype, NUMBER_TYPES)
+    return Target(task, shape, classes, dtype, _read_names(names, math.prod(shape)))
 
 
 def describe_scaling(name: str, encoding: Encoding) -> dict[str, Array]:
     return {f"{name}.{key}": np.asarray(getattr(encoding, key), np.float64) for key in ("centre", "factor")}
 
 
-def read_scaling(name: str, tensors: Tensors, columns: int) -> tuple[Array, Array]:
+def _read_scaling(name: str, tensors: Tensors, columns: int, least: float) -> tuple[Array, Array]:
     centre, factor = (tensors.take(f"{name}.{key}", "float64", columns) for key in ("centre", "factor"))
-    if not (np.isfinite([centre, factor]).all() and (factor >= np.finfo(float).tiny / 4).all()):
-        raise ValueError(f"the scaling of the {name} is not finite, or has a factor that is not positive")
+    if not (np.isfinite([centre, factor]).all() and (factor >= least).all() and factor.any()):
+        raise ValueError(f"the scaling of the {name} is not finite, or has a factor that is too small")
     return centre, factor
+
+
+def read_target_scaling(tensors: Tensors, outputs: int) -> Encoding:
+    """Predictions are divided by the factor."""
+    return Encoding.affine(*_read_scaling("targets", tensors, outputs, least=np.finfo(float).tiny / 4))
 
 
 def describe_inputs(inputs: Encoding) -> dict[str, Array]:
@@ -87,7 +100,7 @@ def describe_inputs(inputs: Encoding) -> dict[str, Array]:
 
 
 def read_inputs(tensors: Tensors, columns: int) -> Encoding:
-    centre, factor = read_scaling("inputs", tensors, columns)
+    centre, factor = _read_scaling("inputs", tensors, columns, least=0)
     fill = tensors.take("inputs.fill", "float64", columns)
     sources = tensors.take("inputs.sources", "int64", None, 2)
     numbers = tensors.take("inputs.coefficients", "float64", len(sources), 3)

@@ -9,7 +9,6 @@ import numpy as np
 from cbp import checks
 from cbp.architecture import Architecture
 from cbp.checks import Array
-from cbp.data.encoding import Encoding
 from cbp.data.targets import Target
 from cbp.history import History
 from cbp.network import Network
@@ -149,7 +148,7 @@ def unpack_model(file: BinaryIO, name: str) -> Parts:
             raise ValueError("the layers do not match the options")
         if outputs != target.outputs and (outputs, target.outputs, target.task) != (1, 2, "classification"):
             raise ValueError(f"there are {outputs} outputs for a target that needs {target.outputs}")
-        targets = Encoding.affine(*columns.read_scaling("targets", tensors, outputs))
+        targets = columns.read_target_scaling(tensors, outputs)
         networks = tuple(_read_network(i, tensors, architecture) for i in range(plan.ensemble))
         return Parts(
             plan,

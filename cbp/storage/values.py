@@ -27,6 +27,8 @@ def describe_value(value: Any) -> Any:
         return {"bytes": value.hex()}
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": repr(value)}
+    if not isinstance(value, int | float | str | None):
+        raise ValueError(f"a file cannot hold the name or label {value!r}; train with it as text")
     return value
 
 
