@@ -18,7 +18,7 @@ from cbp.plan import Plan
 from cbp.solvers.base import State
 from cbp.storage import columns, settings
 from cbp.storage.container import MALFORMED
-from cbp.storage.model_file import describe_function
+from cbp.storage.model_file import STOP_REASONS, describe_function
 from cbp.storage.snapshot import Snapshot, read_snapshot, write_snapshot
 from cbp.training.fit import Fit
 from cbp.training.loop import Member
@@ -74,16 +74,22 @@ def describe_call(problem: Problem, options: Options) -> dict[str, str]:
 
 
 def _form(value: Any) -> Any:
-    """What stays the same in a solver's state from step to step."""
-    if isinstance(value, dict):
-        return {key: _form(item) for key, item in value.items()}
+    """What stays the same from step to step."""
     return (value.dtype, value.shape) if isinstance(value, np.ndarray) else isinstance(value, int | float)
 
 
 def _restore(member: Member, state: State) -> None:
-    if _form(state["solver"]) != _form(member.solver.state()):
+    if any(_form(state["solver"][key]) != _form(fresh) for key, fresh in member.solver.state().items()):
         raise ValueError("a solver's state has another form")
     member.restore(state)
+    epochs, is_validated = len(member.loss), member.validation is not None
+    if (
+        (state["loss"].shape, state["validation_loss"].shape) != ((epochs,), (epochs * is_validated,))
+        or member.best_epoch not in (range(epochs) or [None])
+        or member.stop_reason not in (None, "diverged", *STOP_REASONS)
+        or _form(member.best_parameters) != _form(member.solver.parameters() if epochs and is_validated else None)
+    ):
+        raise ValueError("a network's record contradicts itself")
 
 
 class Checkpoint:
@@ -122,7 +128,7 @@ class Checkpoint:
                     _restore(member, state)
             except MALFORMED as error:
                 raise ValueError(
-                    f"the checkpoint {self.path!r} does not suit this version of cbp ({error}); "
+                    f"the checkpoint {self.path!r} cannot be resumed by this version of cbp ({error}); "
                     "delete it to start afresh"
                 ) from error
             fit.run.start -= self.snapshot.seconds
@@ -146,7 +152,7 @@ class Checkpoint:
         """Store the state now if it is whole, and otherwise the last snapshot."""
         if self.fit is None or self.snapshot is None:
             return
-        if not getattr(self.fit.run, "mid_turn", self.fit.run.stop_reason == "interrupted"):
+        if not self.fit.run.mid_turn:
             self._take_snapshot(self.fit)
         write_snapshot(self.path, self.snapshot)
         self.next_write = time.perf_counter() + SECONDS_BETWEEN_WRITES
