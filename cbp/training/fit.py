@@ -61,7 +61,6 @@ class Fit:
     def __init__(self, problem: Problem, options: Options, plan: Plan, statistics: Statistics, start: float) -> None:
         self.problem, self.options, self.plan, self.statistics = problem, options, plan, statistics
         self.threads = threads.count(options.threads)
-        self.constant_columns = np.zeros(problem.schema.columns, bool)
         self.setup = self._set_up()
         self._check_data()
         objective = problem.rows.objective(self.setup)
@@ -86,7 +85,7 @@ class Fit:
         outputs = init.sizes[-1] if init else problem.target.outputs
         require_room(plan, plan.architecture(problem.schema.columns, outputs), problem.rows.count)
         may_add_inputs = init is None or init.sizes[0] > problem.schema.columns
-        inputs, self.constant_columns = fit_inputs(self.statistics, problem.schema, plan, may_add_inputs)
+        inputs, self.silent_inputs = fit_inputs(self.statistics, problem.schema, plan, may_add_inputs)
         if init and init.sizes[0] != inputs.inputs:
             raise ValueError(f"init takes {init.sizes[0]} inputs, but X gives {inputs.inputs}")
         architecture = plan.architecture(inputs.inputs, outputs)
@@ -111,9 +110,11 @@ class Fit:
         weights, biases = architecture.split(parameters)
         if self.plan.scale in ("soft", "steps"):  # with few inputs, gentle starting units would all be nearly linear
             weights[0] *= min(4, max(1, 8 / inputs.inputs))
-        if self.constant_columns.any():  # nothing will train these weights, so later values must not reach the outputs
-            columns = [feature.column for feature in inputs.features] or slice(None)
-            weights[0][self.constant_columns[columns]] = 0
+        weights[0][self.silent_inputs] = 0  # nothing will train these, so later values must not reach the outputs
+        if self.plan.task == "regression" and self.plan.scale and architecture.output_activation == "identity":
+            constant = self.statistics.y.low == self.statistics.y.high
+            if constant.any() and architecture.bias:  # such an output is right from the start, and stays so
+                weights[-1][:, constant] = biases[-1][constant] = 0
         if architecture.output_activation == "exp" and architecture.bias and self.plan.task == "regression":
             weights[-1] *= 0.1
             biases[-1][:] = np.log(np.maximum(self.statistics.y.mean, 1e-6))

@@ -27,8 +27,12 @@ class Recipe(NamedTuple):
 
 
 # From the stiffest, for noisy data, to the most flexible.
-STIFF, FIRM, SMOOTH = Recipe("soft", 3.0, 0.0, 0.15), Recipe("soft", 0.5, 0.2, 0.5), Recipe("soft", 0.1, 0.0, 1.0)
-FIRM_STEPS, SUPPLE = Recipe("steps", 0.3, 0.15, 0.6), Recipe("steps", 0.1, 0.0, 1.0)
+STIFF = Recipe("soft", 3.0, 0.0, 0.15)
+FIRM = Recipe("soft", 0.5, 0.2, 0.5)
+THINNED = Recipe("soft", 0.1, 0.15, 0.7)  # for classes only: dropout blurs a regression
+SMOOTH = Recipe("soft", 0.1, 0.0, 1.0)
+FIRM_STEPS = Recipe("steps", 0.3, 0.15, 0.6)
+SUPPLE = Recipe("steps", 0.1, 0.0, 1.0)
 BARE = Recipe("soft", 0.0, 0.0, 1.0)
 
 FULL_BATCH_EPOCHS = {Steepest: 5000, RProp: 2000, LBFGS: 1000, LevenbergMarquardt: 150}
@@ -74,22 +78,21 @@ class Policy:
             return [self._full_batch(Steepest(0.1 / self.rows, momentum=0.9, adaptive=True) if named else stated)]
         if options.optimizer not in (None, "adam") or options.init or options.goal is not None:
             return [self._minibatch(BARE)]
-        bayesian = self._bayesian()
-        if bayesian and options.hidden is not None:
-            return bayesian
         if options.epochs is not None or self.rows < 30:
             return [self._minibatch(SMOOTH)]
-        recipes = [STIFF, FIRM, SMOOTH, *([FIRM_STEPS, SUPPLE] if self.numeric <= 100 else [])]
+        recipes = [STIFF, FIRM, SMOOTH] if self.problem.target.task == "regression" else [STIFF, FIRM, THINNED, SMOOTH]
+        if self.numeric <= 100 and self._scale("steps") == "steps":
+            recipes += [FIRM_STEPS, SUPPLE]
         plans = list(dict.fromkeys(map(self._minibatch, recipes)))
         if self.problem.on_cluster or self.rows > 40_000 or self._work(plans[-1]) > MOST_WORK_WITH_TRIALS:
             return [self._minibatch(recipes[-1] if self.rows > 40_000 else SMOOTH)]
-        return plans + bayesian
+        return plans + self._bayesian()
 
     def _bayesian(self) -> list[Plan]:
         """On a small, smooth regression problem, Levenberg–Marquardt is far more exact than Adam."""
         options = self.options
         steering = (options.optimizer, options.epochs, options.batch_size, options.shuffle, options.weight_decay)
-        if any(option is not None for option in (*steering, options.dropout, options.scale, options.activation)):
+        if any(option is not None for option in (*steering, options.dropout)):
             return []
         if self.problem.target.task != "regression" or self.loss != "squared_error" or self.problem.on_cluster:
             return []
@@ -148,8 +151,7 @@ class Policy:
         return _either(options.ensemble, 1 if alone else affordable)
 
     def _full_batch(self, optimizer: Optimizer) -> Plan:
-        width = 20 if isinstance(optimizer, LevenbergMarquardt) else 32
-        width = max(2, min(width, 1500 // (self.inputs + 1))) if isinstance(optimizer, LevenbergMarquardt) else width
+        width = max(2, min(20, 1500 // (self.inputs + 1))) if isinstance(optimizer, LevenbergMarquardt) else 32
         plan = self._plan(optimizer, (width,), BARE._replace(scale="standard"), "full")
         epochs = _either(self.options.epochs, FULL_BATCH_EPOCHS[type(optimizer)])
         return replace(plan, epochs=epochs, ensemble=self._ensemble(4))

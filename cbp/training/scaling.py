@@ -51,7 +51,7 @@ def _affine(summary: Summary, centre: Array, spread: Array, centred: bool) -> tu
     value = np.nan_to_num(summary.high, posinf=0, neginf=0)
     centre = np.where(constant, value, centre)
     spread = np.where(spread > 1e-300, spread, summary.high - summary.low)
-    spread = np.where(constant, np.where(np.abs(value) > 1e-300, np.abs(value), 1), spread)
+    spread = np.where(constant, np.where(np.abs(value) > 1e-300, np.abs(value), 1), np.fmin(spread, 1e307))
     if centred:
         return centre, 1 / spread
     return np.zeros_like(centre), 1 / np.where(constant, spread, np.hypot(centre, spread))
@@ -90,6 +90,8 @@ def _features(statistics: Statistics, schema: Schema, plan: Plan, centre: Array,
     reach = np.fmax(summary.high - centre, centre - summary.low) * factor
     limits = np.where(reach > SOFT_LIMIT, SOFT_LIMIT, TAME_LIMIT).tolist()
     for column, gaps in enumerate(summary.gaps.tolist()):
+        if not summary.weight[column] and summary.weight.any():  # an empty column has nothing to teach
+            continue
         if column in schema.categories:
             codes = sorted(set(schema.categories[column].values()))
             features += [Feature("match", column, 1.0, -float(code)) for code in codes]
@@ -105,7 +107,7 @@ def _features(statistics: Statistics, schema: Schema, plan: Plan, centre: Array,
 
 
 def fit_inputs(statistics: Statistics, schema: Schema, plan: Plan, may_add_inputs: bool) -> tuple[Encoding, Array]:
-    """The encoding of X, and which columns it turns into constant zeros."""
+    """The encoding of X, and which inputs are 0 in every row."""
     rows, identity = statistics.rows, Encoding.identity(schema.columns)
     limit = largest_input(plan.dtype)
     if plan.scale is False and not schema.categories and rows.is_within(limit):
@@ -129,7 +131,10 @@ def fit_inputs(statistics: Statistics, schema: Schema, plan: Plan, may_add_input
         encoding = Encoding(centre, factor, fill, tuple(features))
         if not np.all(np.nan_to_num(np.fmax(summary.high - centre, centre - summary.low)) * factor < limit):
             rows.require_usable(encoding, plan.dtype, schema.names)
-        return encoding, _is_constant(summary) & ~summary.gaps & (summary.high == centre)
+    zeros = _is_constant(summary) & (summary.high == centre)
+    if features:
+        zeros = np.array([zeros[feature.column] and feature.shape in ("linear", "soft") for feature in features])
+    return encoding, zeros
 
 
 def fit_targets(statistics: Statistics, outputs: int, plan: Plan) -> Encoding:
