@@ -209,6 +209,7 @@ def require_same_rows(X: Matrix, rows: int, prefix: str = "") -> None:
 def read_rows(schema: Schema, target: Target, X: Any, y: Any, sample_weight: Any = None, prefix: str = "") -> LocalRows:
     """More rows, for a schema and target that are already settled."""
     require_same_order(**{f"{prefix}X": X, f"{prefix}y": y}, sample_weight=sample_weight)
+    target.require_same_columns(y, f"{prefix}y")
     y, _, index, weights, count = read_labelled(y, sample_weight, f"{prefix}y")
     X = schema.read(X, f"{prefix}X", index)
     require_same_rows(X, count, prefix)

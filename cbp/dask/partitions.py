@@ -46,6 +46,11 @@ def _same(value: Any) -> Any:
     return value
 
 
+def _is_frame(data: Any) -> bool:
+    """Or series, of Dask or of pandas."""
+    return hasattr(data, "reset_index")
+
+
 def blocks(data: Any, name: str) -> list[Any]:
     """A `Delayed` for each run of whole rows. Data that is already in memory is one run.
 
@@ -58,7 +63,7 @@ def blocks(data: Any, name: str) -> list[Any]:
         return whole_rows.to_delayed(optimize_graph=False).ravel().tolist()
     if not dask.is_dask_collection(data):
         return [dask.delayed(functools.partial(_same, data), pure=False)()]
-    if not hasattr(data, "iloc") and not hasattr(data, "dtype"):
+    if not _is_frame(data):
         raise ValueError(f"{name} must be a Dask array, frame or series, not a {type(data).__name__}")
     return data.to_delayed(optimize_graph=False)
 
@@ -116,7 +121,7 @@ def align(workers: Workers, X: Any, y: Any, sample_weight: Any = None, prefix: s
         if edges[name][-1] != edges[X_name][-1]:
             raise ValueError(f"{X_name} has {edges[X_name][-1]} rows, but {name} has {edges[name][-1]}")
 
-    frames = [name for name in given if hasattr(given[name], "iloc") and np.array_equal(edges[name], edges[X_name])]
+    frames = [name for name in given if _is_frame(given[name]) and np.array_equal(edges[name], edges[X_name])]
     if len(frames) > 1:
         workers.ask(functools.partial(_require_same_order, frames), *(held[name] for name in frames))
 

@@ -41,6 +41,11 @@ def _settle_target(options: Options, parts: list[Evidence]) -> Target:
     return settle_target(options, whole)
 
 
+def _header(y: Any) -> Any:
+    """For a Dask collection, an empty one in memory with the same columns."""
+    return getattr(y, "_meta", y)
+
+
 def _survey(X: Any, labels: Labels) -> Survey:
     with renumbering(labels.users_row):
         return survey(X, labels.index)
@@ -94,12 +99,15 @@ def read_problem(workers: Workers, X: Any, y: Any, sample_weight: Any, options: 
     evidence = workers.keep(functools.partial(_examine, task), partitions.labels)
     portable = replace(options, validation=None, callback=None, optimizer=None)
     (target,) = workers.ask(functools.partial(_settle_target, portable), [evidence])
+    target = target.named(_header(y))
+    target.require_same_columns(_header(y))
     rows = sum(partitions.counts)
     cells = sum(workers.ask(functools.partial(_cells, schema.columns), partitions.X, partitions.counts))
     hands = min(rows, shards or shard_count(rows, cells))
 
     def read_validation(X: Any, y: Any) -> ShardedRows:
         prefix = "validation's "
+        target.require_same_columns(_header(y), f"{prefix}y")
         return _deal(workers, align(workers, X, y, None, prefix), schema, target, hands, options.seed, prefix)
 
     problem = pose(

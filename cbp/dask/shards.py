@@ -15,7 +15,7 @@ from cbp.data.matrix import is_sparse
 from cbp.data.row_error import RowError
 from cbp.rows import LocalRows
 
-SHARD_ROWS = 10_000  # K shards take about K² times so many rows
+SHARD_ROWS = 40_000  # K shards take about K² times so many rows
 LARGEST_SHARD = 1 << 26  # cells
 
 

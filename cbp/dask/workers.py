@@ -21,7 +21,7 @@ from cbp.data.row_error import RowError
 
 Held = Any  # stands for a value that stays where it was made
 Task = Callable[..., Any]
-LARGE_MESSAGE = 100_000  # bytes
+MOST_BYTES_IN_TASKS = 2_000_000  # past this, a message is sent once and the workers pass it on
 
 
 class Workers(ABC):
@@ -102,10 +102,10 @@ class Cluster(Workers):
     def load(self, delayed: Sequence[Any]) -> list[Held]:
         return self.client.compute(list(delayed))
 
-    def _message(self, task: Task) -> Any:
+    def _message(self, task: Task, count: int) -> Any:
         """Pickled once for all tasks, which also spares Dask a search through its arguments."""
         message = cloudpickle.dumps(task)
-        if len(message) < LARGE_MESSAGE:
+        if len(message) * count < MOST_BYTES_IN_TASKS:
             return message
         # A task, since scattered data would die with its worker. Dask's advice against large graphs does not apply.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2 * len(message) + 2**20}):
@@ -118,7 +118,7 @@ class Cluster(Workers):
         return [slots[i % len(slots)][1] if slots else None for i in range(count)]
 
     def _submit(self, task: Task, places: Sequence[str | None], *columns: Sequence[Any]) -> list[Held]:
-        submit = functools.partial(self.client.submit, _open_and_attempt, self._message(task), pure=False)
+        submit = functools.partial(self.client.submit, _open_and_attempt, self._message(task, len(places)), pure=False)
         return [
             submit(*arguments, workers=place, allow_other_workers=place is not None)
             for place, *arguments in zip(places, *columns, strict=True)
@@ -128,7 +128,7 @@ class Cluster(Workers):
         count = len(columns[0])
         if spread:
             return self._submit(task, self._places(count), *columns)
-        return self.client.map(_open_and_attempt, [self._message(task)] * count, *columns, pure=False)
+        return self.client.map(_open_and_attempt, [self._message(task, count)] * count, *columns, pure=False)
 
     def fetch(self, held: list[Held]) -> list[Any]:
         return _checked(self.client.gather(held))

@@ -95,10 +95,10 @@ def quantiles(X: Array, index: Array | None) -> Array:
     rows = len(X) if index is None else len(index)
     most = int(np.clip(4_000_000 // X.shape[1], 500, 20_000))
     chosen = np.arange(rows) if rows <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-    columns = np.array(X[chosen if index is None else index[chosen]].T, dtype=np.float64, order="C")
+    columns = np.ascontiguousarray(X[chosen if index is None else index[chosen]].T)
     columns.sort()  # NaN goes last
     last = np.maximum(np.count_nonzero(columns == columns, axis=1) - 1, 0)
     places, which = QUANTILE_LEVELS[:, None] * last, np.arange(len(columns))
-    below, above = columns[which, np.floor(places).astype(np.intp)], columns[which, np.ceil(places).astype(np.intp)]
+    below, above = (columns[which, end(places).astype(np.intp)].astype(np.float64) for end in (np.floor, np.ceil))
     with np.errstate(all="ignore"):
         return below + (places % 1) * (above - below)

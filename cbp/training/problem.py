@@ -80,7 +80,7 @@ def settle_target(options: Options, y: Evidence) -> Target:
 def read_problem(X: Any, y: Any, sample_weight: Any, options: Options) -> Problem:
     require_same_order(X=X, y=y, sample_weight=sample_weight)
     task = certain_task(options)
-    y, categorical, index, weights, count = read_labelled(y, sample_weight)
+    values, categorical, index, weights, count = read_labelled(y, sample_weight)
     if isinstance(options.init, Model):
         schema = options.init.parts.schema
         X = schema.read(X, "X", index)
@@ -89,8 +89,9 @@ def read_problem(X: Any, y: Any, sample_weight: Any, options: Options) -> Proble
     require_same_rows(X, count)
     if not schema.columns:
         raise ValueError("X has no columns")
-    target = settle_target(options, examine(y, categorical, task))
-    rows = LocalRows(X, target.encode(y), index, weights)
+    target = settle_target(options, examine(values, categorical, task)).named(y)
+    target.require_same_columns(y)
+    rows = LocalRows(X, target.encode(values), index, weights)
     return pose(schema, target, rows, options, lambda X, y: read_rows(schema, target, X, y, prefix="validation's "))
 
 
