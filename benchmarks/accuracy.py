@@ -1,5 +1,6 @@
-"""Untuned error and time of cbp, scikit-learn's MLP and its boosted trees: `python benchmarks/accuracy.py [FILE.npz ...]`.
+"""Untuned error and time of cbp, scikit-learn's MLP and its boosted trees.
 
+Usage: python benchmarks/accuracy.py [FILE.npz ...]
 Each file holds `X` and `y`; an integer `y` is a class. Without files, it uses the tables that come with scikit-learn.
 Error is the error rate, or RMSE over y's deviation, averaged over three 80/20 splits. The score is the geometric
 mean of (error + 0.01), relative to the MLP's.

@@ -44,7 +44,7 @@ def seconds(**changes):
 
 
 def import_seconds():
-    code = "import time; a = time.perf_counter(); import numpy; b = time.perf_counter(); import cbp; print(b - a, time.perf_counter() - b)"
+    code = "from time import perf_counter as t; a = t(); import numpy; b = t(); import cbp; print(b - a, t() - b)"
     return np.min(
         [np.array(subprocess.check_output([sys.executable, "-c", code]).split(), float) for _ in range(7)], axis=0
     )

@@ -3,8 +3,6 @@
 import time
 from dataclasses import replace
 
-import numpy as np
-
 from cbp import checks, threads
 from cbp.architecture import Architecture
 from cbp.checks import Array
@@ -25,6 +23,7 @@ from cbp.training.loop import Member, Rules, Run
 from cbp.training.options import Options
 from cbp.training.problem import Problem
 from cbp.training.scaling import Statistics, fit_inputs, fit_targets
+from cbp.training.start import starting_weights
 
 FULL_BATCH_SOLVERS = {
     SteepestDescent: SteepestSolver,
@@ -94,7 +93,14 @@ class Fit:
         return Setup(architecture, inputs, fit_targets(self.statistics, outputs, plan), plan.loss)
 
     def _check_data(self) -> None:
-        validation = self.problem.validation
+        validation, architecture = self.problem.validation, self.setup.architecture
+        if architecture.output_activation == "softmax" and (
+            architecture.outputs == 1 or self.plan.task == "multilabel"
+        ):
+            raise ValueError(
+                "a softmax output_activation always sums to 1, so it cannot fit a single output or several labels; "
+                "use 'sigmoid'"
+            )
         if validation:
             validation.require_usable(self.setup.inputs, self.plan.dtype, self.problem.schema.names)
         if self.plan.task == "regression":
@@ -105,20 +111,7 @@ class Fit:
     def _starting_weights(self, member: int) -> Array:
         if self.options.start:
             return self.options.start[member].parameters
-        architecture, inputs = self.setup.architecture, self.setup.inputs
-        parameters = architecture.draw(self.plan.seed, member)
-        weights, biases = architecture.split(parameters)
-        if self.plan.scale in ("soft", "steps"):  # with few inputs, gentle starting units would all be nearly linear
-            weights[0] *= min(4, max(1, 8 / inputs.inputs))
-        weights[0][self.silent_inputs] = 0  # nothing will train these, so later values must not reach the outputs
-        if self.plan.task == "regression" and self.plan.scale and architecture.output_activation == "identity":
-            constant = self.statistics.y.low == self.statistics.y.high
-            if constant.any() and architecture.bias:  # such an output is right from the start, and stays so
-                weights[-1][:, constant] = biases[-1][constant] = 0
-        if architecture.output_activation == "exp" and architecture.bias and self.plan.task == "regression":
-            weights[-1] *= 0.1
-            biases[-1][:] = np.log(np.maximum(self.statistics.y.mean, 1e-6))
-        return parameters
+        return starting_weights(self.plan, self.setup.architecture, self.statistics, self.silent_inputs, member)
 
     def _solver(self, objective: Objective, member: int) -> Solver:
         plan, parameters = self.plan, self._starting_weights(member)
@@ -153,8 +146,6 @@ class Fit:
         networks = tuple(Network.from_parameters(architecture, architecture.cast(weights)) for _, weights in winners)
         first, sequel = winners[0][0], self._sequel([member for member, _ in winners])
         stop_reason = self.run.stop_reason or first.stop_reason or "epochs"
-        if stop_reason == "max_time" and all(member.stop_reason for member in self.run.members):
-            stop_reason = first.stop_reason or stop_reason
         seconds = time.perf_counter() - self.run.start
         history = History(first.loss, first.validation_loss[: len(first.loss)], first.best_epoch, seconds, stop_reason)
         problem = self.problem

@@ -78,8 +78,11 @@ class Policy:
             return [self._full_batch(Steepest(0.1 / self.rows, momentum=0.9, adaptive=True) if named else stated)]
         if options.optimizer not in (None, "adam") or options.init or options.goal is not None:
             return [self._minibatch(BARE)]
-        if options.epochs is not None or self.rows < 30:
+        if options.epochs is not None:
             return [self._minibatch(SMOOTH)]
+        if self.rows < 30:  # too few to hold any out, or to be sure of a class
+            unsure = self.problem.target.task != "regression" and options.hidden is None
+            return [self._minibatch(FIRM if unsure else SMOOTH)]
         recipes = [STIFF, FIRM, SMOOTH] if self.problem.target.task == "regression" else [STIFF, FIRM, THINNED, SMOOTH]
         if self.numeric <= 100 and self._scale("steps") == "steps":
             recipes += [FIRM_STEPS, SUPPLE]
@@ -170,6 +173,9 @@ class Policy:
         # A step moves a unit's net by the sum over its inputs, so many inputs need a lower rate.
         ease = min(1, math.sqrt(100 / (self.inputs * (self.density or 1) or 1))) * (0.3 if options.init else 1)
         if stated == "sgd":
+            if self.output == "exp" and plan.task == "regression":  # y is not scaled, and the curvature grows with it
+                size = max(1.0, float(self.problem.rows.summary(of_targets=True).mean.max()))
+                ease /= size if self.loss == "poisson" else size * size
             plan = replace(plan, optimizer=SGD(0.03 * ease, momentum=0.9, nesterov=True, schedule="warmup_cosine"))
         elif stated in (None, "adam"):
             plan = replace(plan, optimizer=Adam(0.01 * ease, beta2=0.95, schedule="warmup_cosine"))

@@ -48,7 +48,7 @@ def _is_constant(summary: Summary) -> Array:
 def _affine(summary: Summary, centre: Array, spread: Array, centred: bool) -> tuple[Array, Array]:
     """The centre and factor. A constant column becomes 0 if it may be centred, and otherwise 1."""
     constant = _is_constant(summary)
-    value = np.nan_to_num(summary.high, posinf=0, neginf=0)
+    value = np.where(constant & np.isfinite(summary.high), summary.high, 0)
     centre = np.where(constant, value, centre)
     spread = np.where(spread > 1e-300, spread, summary.high - summary.low)
     spread = np.where(constant, np.where(np.abs(value) > 1e-300, np.abs(value), 1), np.fmin(spread, 1e307))
@@ -129,7 +129,7 @@ def fit_inputs(statistics: Statistics, schema: Schema, plan: Plan, may_add_input
         if coded or summary.gaps.any() or plan.scale in ("soft", "steps"):
             features = _features(statistics, schema, plan, centre, factor)
         encoding = Encoding(centre, factor, fill, tuple(features))
-        if not np.all(np.nan_to_num(np.fmax(summary.high - centre, centre - summary.low)) * factor < limit):
+        if (np.fmax(summary.high - centre, centre - summary.low) * factor >= limit).any():
             rows.require_usable(encoding, plan.dtype, schema.names)
     zeros = _is_constant(summary) & (summary.high == centre)
     if features:
