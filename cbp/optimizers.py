@@ -89,6 +89,11 @@ class LBFGS(_Settings):
 
     memory: int = 20
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.memory > 1000:  # SciPy's workspace grows with its square
+            raise ValueError(f"LBFGS's memory must be at most 1000, not {self.memory}")
+
 
 @dataclass(frozen=True)
 class LevenbergMarquardt(_Settings):

@@ -5,15 +5,13 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 import threadpoolctl
 
 from cbp.cgroup import cgroup_quota
 from cbp.version import VERSION
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -137,19 +135,25 @@ if hasattr(os, "register_at_fork"):
 
 
 class Pool:
-    """Runs work that releases the GIL side by side. Its threads start on first use, and end with `close`."""
+    """Runs work that releases the GIL side by side. Its threads start on first use, and end with `close`.
+
+    ThreadPoolExecutor would not do: Ctrl-C while it starts a thread leaves that thread at work, and never joined.
+    """
 
     def __init__(self) -> None:
-        self._executor: ThreadPoolExecutor | None = None
+        self._helpers: list[threading.Thread] = []
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
         """The calling thread works too. After an error or Ctrl-C no item is begun, and `close` awaits the others."""
-        if min(threads, len(items)) < 2:
+        helpers = min(threads, len(items)) - 1
+        if helpers < 1:
             return [function(item) for item in items]
-        from concurrent.futures import ThreadPoolExecutor
-
-        self._executor = self._executor or ThreadPoolExecutor(cores(), "cbp")
+        while len(self._helpers) < helpers:
+            self._helpers.append(threading.Thread(target=_serve, args=(self._jobs,), name="cbp", daemon=True))
+            self._helpers[-1].start()
         waiting, results = list(range(len(items)))[::-1], {}
+        outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
 
         def work() -> None:
             while True:
@@ -159,16 +163,35 @@ class Pool:
                     return
                 results[i] = function(items[i])
 
+        def help_out() -> None:
+            try:
+                work()
+                outcomes.put(None)
+            except BaseException as error:
+                waiting.clear()
+                outcomes.put(error)
+
         try:
-            helpers = [self._executor.submit(work) for _ in range(min(threads, len(items)) - 1)]
+            for _ in range(helpers):
+                self._jobs.put(help_out)
             work()
-            for helper in helpers:
-                helper.result()
+            for _ in range(helpers):
+                if (error := outcomes.get()) is not None:
+                    raise error
         finally:
             waiting.clear()
         return [results[i] for i in range(len(items))]
 
     def close(self) -> None:
-        if self._executor:
-            self._executor.shutdown()
-        self._executor = None
+        if self._helpers:
+            for _ in self._helpers:
+                self._jobs.put(None)
+            for helper in filter(threading.Thread.is_alive, self._helpers):
+                helper.join()
+            self._helpers, self._jobs = [], SimpleQueue()
+
+
+def _serve(jobs: "SimpleQueue[Callable[[], None] | None]") -> None:
+    while job := jobs.get():
+        job()
+        del job  # or it would keep its results until the next one

@@ -17,22 +17,24 @@ def _bands(size: int) -> Iterator[tuple[int, int]]:
     return ((first, min(first + width, size)) for first in range(0, size, width))
 
 
-def factorise(A: Array) -> Array | None:
-    """Overwrites the symmetric, Fortran-ordered A with L. Returns None if it is not positive definite."""
+def factorise(curvature: Array, beta: float, diagonal: Array) -> Array | None:
+    """L for A = β curvature + diag(diagonal), or None if that is not positive definite."""
     from scipy.linalg.blas import dtrsm
     from scipy.linalg.lapack import dpotrf
 
-    for first, end in _bands(len(A)):
+    L = np.zeros(curvature.shape, order="F")
+    for first, end in _bands(len(L)):
         band = slice(first, end)
+        np.multiply(curvature[band, first:].T, beta, out=L[first:, band])  # symmetric: .T only suits the order
+        np.fill_diagonal(L[band, band], L.diagonal()[band] + diagonal[band])
         if first:
-            A[first:, band] -= (A[band, :first] @ A[first:, :first].T).T
-            A[:first, band] = 0
-        A[band, band], failed = dpotrf(A[band, band], lower=True, overwrite_a=True)
+            L[first:, band] -= (L[band, :first] @ L[first:, :first].T).T
+        L[band, band], failed = dpotrf(L[band, band], lower=True, overwrite_a=True)
         if failed:
             return None
-        if end < len(A):
-            A[end:, band] = dtrsm(1.0, A[band, band], A[end:, band], side=1, lower=True, trans_a=True)
-    return A
+        if end < len(L):
+            L[end:, band] = dtrsm(1.0, L[band, band], L[end:, band], side=1, lower=True, trans_a=True)
+    return L
 
 
 def trace_of_inverse(L: Array) -> float:

@@ -55,6 +55,8 @@ class LBFGSSolver(FullBatchSolver):
                 options=self.options,
             )
             self.requests.put(("end", result))
+        except _Dismissed:
+            pass  # in the queue, its traceback would form a cycle that keeps the rows alive
         except BaseException as error:
             self.requests.put(("error", error))
 
@@ -63,6 +65,7 @@ class LBFGSSolver(FullBatchSolver):
 
         with serial_blas():
             if self.thread is None:
+                self.requests, self.replies = queue.SimpleQueue(), queue.SimpleQueue()
                 self.thread = threading.Thread(target=self._minimise, args=(minimize,), name="cbp", daemon=True)
                 self.thread.start()
             else:
@@ -91,8 +94,9 @@ class LBFGSSolver(FullBatchSolver):
             self.replies.put((error / self.objective.rows, gradient / self.objective.rows))
 
     def close(self) -> None:
-        if self.thread is not None and self.thread.is_alive():
+        if self.thread is not None:
             self.replies.put(_Dismissed)
-            self.thread.join()
-        self.thread, self.requests, self.replies = None, queue.SimpleQueue(), queue.SimpleQueue()
+            if self.thread.is_alive():
+                self.thread.join()
+        self.thread = None
         serial_blas.release()

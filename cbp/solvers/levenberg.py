@@ -18,13 +18,6 @@ MOST_PARAMETERS = 10_000
 SMALLEST_DAMPING, LARGEST_DAMPING = 1e-20, 1e10
 
 
-def _factor(curvature: Array, beta: float, diagonal: Array) -> Array | None:
-    """The lower factor of β JᵀJ + diag(diagonal), or None if that is not positive definite."""
-    matrix = beta * curvature
-    matrix.flat[:: len(matrix) + 1] += diagonal
-    return cholesky.factorise(matrix.T)  # symmetric, so .T only gives it LAPACK's order
-
-
 class LevenbergSolver(FullBatchSolver):
     remembered = ("damping", "alpha", "beta", "steps")
 
@@ -54,7 +47,7 @@ class LevenbergSolver(FullBatchSolver):
 
     def _weigh_evidence(self, curvature: Array, squares: float) -> tuple[Array, float]:
         """γ counts the weights that the data determines; α and β follow from it."""
-        factor = _factor(curvature, self.beta, self.alpha)
+        factor = cholesky.factorise(curvature, self.beta, self.alpha)
         if factor is not None:
             gamma = len(self.w) - float(self.alpha[0]) * cholesky.trace_of_inverse(factor)
             residuals, size = self.objective.rows * self.objective.setup.architecture.outputs, float(self.w @ self.w)
@@ -71,7 +64,7 @@ class LevenbergSolver(FullBatchSolver):
         before = beta * squares + float((alpha * self.w) @ self.w)
         descent, damping = beta * pull - alpha * self.w, self.damping
         while damping <= LARGEST_DAMPING:
-            factor = _factor(curvature, beta, alpha + damping)
+            factor = cholesky.factorise(curvature, beta, alpha + damping)
             if factor is not None:
                 w = self.w + dpotrs(factor, descent, lower=True)[0]
                 del factor  # or the next one would be held beside it

@@ -13,6 +13,7 @@ SMALLEST_STEP = 1e-12
 
 class RPropSolver(FullBatchSolver):
     remembered = ("sizes", "signs")
+    remedy = f"lower RProp's max_step, {FullBatchSolver.remedy}"
 
     def __init__(self, objective: Objective, parameters: Array, optimizer: RProp, weight_decay: float) -> None:
         super().__init__(objective, parameters, weight_decay)
