@@ -1,0 +1,95 @@
+"""The manual's code runs, its links lead somewhere, and the quick examples work."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import cbp
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+SLOW_EXAMPLES = {"fashion_mnist.py"}
+EXAMPLES = sorted(path for path in ROOT.glob("examples/*.py") if path.name not in SLOW_EXAMPLES)
+OPTIONAL = {
+    "dask",
+    "distributed",
+    "matplotlib",
+    "onnx",
+    "onnxruntime",
+    "pandas",
+    "polars",
+    "pyarrow",
+    "sklearn",
+    "torch",
+}
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def name(path):
+    return path.name
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text(encoding="utf-8"))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Calls a function in an empty folder, and skips the test if it lacks an optional package."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+
+    def call(function, *arguments):
+        try:
+            function(*arguments)
+        except ImportError as error:
+            missing = getattr(error.__cause__, "name", None) or error.name or ""
+            if missing.partition(".")[0] not in OPTIONAL:
+                raise
+            pytest.skip(f"{missing} is not installed")
+
+    yield call
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text(encoding="utf-8")], ids=name)
+def test_a_pages_code_runs(page, run):
+    text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    blocks = [block for block in FENCED.finditer(text) if block[1] == "python"]
+    assert len(blocks) == text.count("```python")
+    for block in blocks:
+        padding = "\n" * text.count("\n", 0, block.start(2))  # so that a traceback has the page's line numbers
+        run(exec, compile(padding + block[2], page, "exec"), namespace)
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=name)
+def test_an_example_runs(example, run, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [str(example)])
+    run(runpy.run_path, str(example), None, "__main__")
+    assert capsys.readouterr().out
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_a_pages_relative_links_resolve(page):
+    for link in re.findall(r"\]\((?![a-z]+:)([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(page))):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+@pytest.mark.skipif(not (ROOT / "docs").exists(), reason="the manual is not here")
+def test_the_reference_has_every_public_name():
+    text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    members = [member for kind in (cbp.Model, cbp.Network) for member in vars(kind) if not member.startswith("_")]
+    names = {*cbp.__all__, *cbp.train.__kwdefaults__, *members} - {"from_parameters"}
+    assert [name for name in sorted(names) if not re.search(rf"[`.]{name}\b", text)] == []
