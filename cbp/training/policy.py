@@ -128,6 +128,8 @@ class Policy:
     def _plan(self, optimizer: Optimizer, hidden: tuple[int, ...], recipe: Recipe, batch_size: int | str) -> Plan:
         options, minibatch = self.options, isinstance(optimizer, MiniBatchOptimizer)
         hidden = self._layers(hidden)
+        if recipe.dropout and min(hidden, default=0) < 32:  # too few units to spare any, so decay stands in
+            recipe = recipe._replace(weight_decay=2.5 * recipe.weight_decay, dropout=0.0)
         return Plan(
             task=self.problem.target.task,
             hidden=hidden,
@@ -136,7 +138,7 @@ class Policy:
             bias=options.bias,
             loss=self.loss,
             weight_decay=_either(options.weight_decay, recipe.weight_decay),
-            dropout=_either(options.dropout, recipe.dropout if min(hidden, default=0) >= 32 else 0.0),
+            dropout=_either(options.dropout, recipe.dropout),
             optimizer=optimizer,
             epochs=1,
             batch_size=_either(options.batch_size, batch_size),

@@ -1,5 +1,6 @@
 """Chooses among plans by short fits on part of the rows, judged on the rest."""
 
+import functools
 import math
 import threading
 import time
@@ -74,7 +75,7 @@ class Trials:
         try:
             for split in range(splits):
                 racing = list(totals)[::-1]  # the longest fits first, so that the cores finish together
-                losses = pool.map(lambda plan, split=split: self._judge(plan, split), racing, self.thread_count)
+                losses = pool.map(functools.partial(self._judge, split=split), racing, self.thread_count)
                 totals = {plan: totals[plan] + loss for plan, loss in zip(racing[::-1], losses[::-1], strict=True)}
                 totals = {plan: loss for plan, loss in totals.items() if loss <= OUT_OF_THE_RACE * min(totals.values())}
                 if len(totals) == 1:
