@@ -21,7 +21,7 @@ import cbp
 
 MAPPED_SHAPE, DATA_CAP = (3_000_000, 100), 700_000_000  # 1.2 GB of float32
 SPARSE_ROWS, SPARSE_COLUMNS, NON_ZEROS = 50_000, 100_000, 20
-HIDDEN, BATCH, PEER_ROWS = 64, 200, 6_000
+HIDDEN, BATCH, PEER_ROWS = 64, 200, 20_000
 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:

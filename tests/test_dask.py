@@ -86,7 +86,7 @@ def test_dealing_breaks_up_periodic_rows():
 
 
 def test_shards_follow_the_size_of_the_data():
-    assert [shard_count(rows, 20 * rows) for rows in (5, 50_000, 200_000, 10**6, 10**7)] == [2, 2, 2, 4, 16]
+    assert [shard_count(rows, 20 * rows) for rows in (5, 50_000, 200_000, 10**6, 10**7)] == [2, 2, 2, 4, 8]
     assert shard_count(50_000, 10**9) == 16
 
 
@@ -178,17 +178,38 @@ def test_quantiles_are_near_those_of_one_machine():
     np.testing.assert_allclose([ours.centre, ours.factor], [theirs.centre, theirs.factor], rtol=0.01)
 
 
+@pytest.mark.parametrize("batch_size", [16, 128], ids=["whole batches", "divided batches"])
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
 @pytest.mark.parametrize("task", ["regression", "classification"])
-def test_averaging_reaches_one_machine_accuracy_on_sorted_rows(task, optimizer):
+def test_averaging_reaches_one_machine_accuracy_on_sorted_rows(task, optimizer, batch_size):
     X, y = curve(12_000)
     y = y if task == "regression" else np.digitize(y, [-0.5, 0.5])
     order = np.argsort(y[:8000], kind="stable")
-    options = {"hidden": (32, 32), "epochs": 20, "optimizer": optimizer}
+    options = {"hidden": (32, 32), "epochs": 20, "optimizer": optimizer, "batch_size": batch_size}
     model = cbp.dask.train(cut(X[order], 10, 10, 6000), cut(y[order], 3000), **options)
     reference = cbp.train(X[order], y[order], **options).score(X[8000:], y[8000:])
     assert reference > 0.9
     assert model.score(X[8000:], y[8000:]) > reference - 0.01
+
+
+@pytest.mark.parametrize("optimizer", [cbp.Adam(1e-4), cbp.SGD(3e-4)])
+@pytest.mark.parametrize("batch_size", [2, 64])
+def test_an_unfinished_fit_has_come_as_far_as_on_one_machine(optimizer, batch_size):
+    X, y = curve(6000)
+    start = cbp.Network([4, 1], output_activation="identity", dtype="float32")
+    options = {"init": start, "scale": "standard", "optimizer": optimizer, "batch_size": batch_size, "epochs": 2}
+    ours, theirs = (
+        np.linalg.norm(train(X, y, **options).network.parameters - start.parameters)
+        for train in (cbp.dask.train, cbp.train)
+    )
+    assert 0.93 < ours / theirs < 2**0.5  # where gradients have no noise, Adam goes √2 times as far
+
+
+def test_shards_of_very_few_rows_train():
+    X, y = curve(5)
+    model = cbp.dask.train(X, y, shards=3, hidden=16, optimizer=cbp.Adam(0.01), batch_size=1, epochs=30)
+    assert model.history.loss[-1] < model.history.loss[0] / 2
+    assert len(cbp.dask.train(X, y, shards=64, validation=(X[:1], y[:1]), **QUICK).history.validation_loss) == 3
 
 
 def test_the_weights_depend_on_neither_the_workers_nor_the_partitions(client):

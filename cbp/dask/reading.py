@@ -113,4 +113,4 @@ def read_problem(workers: Workers, X: Any, y: Any, sample_weight: Any, options: 
     problem = pose(
         schema, target, _deal(workers, partitions, schema, target, hands, options.seed), options, read_validation
     )
-    return replace(problem, on_cluster=True, shards=hands)
+    return replace(problem, on_cluster=True)

@@ -15,14 +15,14 @@ from cbp.data.matrix import is_sparse
 from cbp.data.row_error import RowError
 from cbp.rows import LocalRows
 
-SHARD_ROWS = 40_000  # K shards take about K² times so many rows
+SHARD_ROWS = 100_000  # K shards take about K² times so many rows
 LARGEST_SHARD = 1 << 26  # cells
 
 
 def shard_count(rows: int, cells: int) -> int:
     """A power of two that follows from the data alone, so that the weights do not depend on the cluster.
 
-    K shards each take a K-th of a batch, and the batch size that pays grows about as the root of the rows.
+    It grows slowly, since an average of more shards learns less from the same rows.
     """
     by_rows, by_size = round(math.log2(rows / SHARD_ROWS) / 2), math.ceil(math.log2(max(cells, 1) / LARGEST_SHARD))
     return 2 ** max(1, by_rows, by_size)

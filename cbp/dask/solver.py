@@ -11,20 +11,13 @@ import numpy as np
 
 from cbp.checks import Array
 from cbp.dask.objective import ShardedObjective
+from cbp.dask.pace import choose_pace
 from cbp.dask.shards import Shard, dealt
 from cbp.objective import Setup
-from cbp.optimizers import Adam, MiniBatchOptimizer
+from cbp.optimizers import MiniBatchOptimizer
 from cbp.rows import LocalRows
 from cbp.solvers.base import Solver, State
 from cbp.solvers.minibatch import MiniBatchSolver, moments, scheduled_rates
-
-# A round should be long beside its messages, and short enough for the shards' weights to stay near each other.
-ROUND_WORK = 2e9  # weights times rows, on one shard: some tenths of a second
-SHORTEST_ROUND, LONGEST_ROUND = 64, 2048  # steps
-FEWEST_ROUNDS = 32  # in a whole fit
-# An average of long runs falls short of one machine's progress, and momentum from round to round makes up for it.
-# That adds noise too, so it is used only where the learning rate decays.
-ROUND_MOMENTUM, FEWEST_STEPS_FOR_MOMENTUM = 0.5, 16
 
 
 class _GivenRates(MiniBatchSolver):
@@ -67,17 +60,15 @@ class _Round:
 
 
 def _average(states: tuple[State, ...], rows: tuple[int, ...]) -> State:
-    shares = [(count / sum(rows), state) for count, state in zip(rows, states, strict=True) if count]
+    shares = [(count / sum(rows), state) for count, state in zip(rows, states, strict=True)]
     average = {"steps": max(state["steps"] for state in states)}
-    for name in shares[0][1]:
+    for name in states[0]:
         if name != "steps":
             average[name] = sum(share * state[name] for share, state in shares)
     return average
 
 
 class AveragingSolver(Solver):
-    """Each shard takes its share of every batch, so an epoch has as many steps as on one machine."""
-
     objective: ShardedObjective
 
     def __init__(
@@ -90,59 +81,49 @@ class AveragingSolver(Solver):
         epochs: int,
         threads: int,
         seed: int,
+        weight_decay: float,
         **settings: Any,
     ) -> None:
         """The arguments are those of `MiniBatchSolver`, but the workers choose their own `threads`."""
-        shards = len(objective.shards)
-        if isinstance(optimizer, Adam):
-            # Adam divides by the gradient's noise, which is √K times as large in a K-th of a small batch.
-            gain = math.sqrt(shards - (shards - 1) * batch_size / objective.rows)
-            optimizer = replace(optimizer, learning_rate=optimizer.learning_rate * gain)
-            settings["weight_decay"] /= gain
-        self.objective, self.optimizer, self.epochs = objective, optimizer, epochs
-        self.seed, self.settings = seed, settings
-        self.batch_sizes = [-(-batch_size * count // objective.rows) for count in objective.counts]
-        steps = -(-objective.rows // sum(self.batch_sizes))
-        affordable = ROUND_WORK / (len(parameters) * max(self.batch_sizes))
-        length = min(max(affordable, SHORTEST_ROUND), LONGEST_ROUND, max(epochs, 1) * steps / FEWEST_ROUNDS)
-        self.rounds = -(-steps // max(1, int(length)))  # in an epoch
-        self.round_steps = max(
-            -(-count // (self.rounds * size)) for count, size in zip(objective.counts, self.batch_sizes, strict=True)
-        )
-        decays = optimizer.schedule in ("cosine", "warmup_cosine")
-        self.momentum = ROUND_MOMENTUM * (decays and shards > 1 and self.round_steps >= FEWEST_STEPS_FOR_MOMENTUM)
-        # Replaced as a whole, so that Ctrl-C never finds half a round in it.
+        self.objective, self.optimizer, self.epochs, self.seed = objective, optimizer, epochs, seed
+        self.pace = choose_pace(objective.counts, len(parameters), optimizer, batch_size, epochs)
+        self.settings = {**settings, "weight_decay": weight_decay / self.pace.gain}  # Adam multiplies it by the rate
         weights = objective.setup.architecture.cast(parameters).copy()
+        # Replaced as a whole, so that Ctrl-C never finds half a round in it.
         self.now: State = {"epoch": 0, "round": 0, "loss": 0.0, "steps": 0, "weights": weights}
-        self.now |= dict.fromkeys(("push", *moments(optimizer)), np.zeros_like(weights))
+        self.now |= dict.fromkeys(("velocity", *moments(optimizer)), np.zeros_like(weights))
 
     def _without(self, *names: str) -> State:
         return {name: value for name, value in self.now.items() if name not in names}
 
-    def advance(self, threads: int) -> float | None:
-        objective, epoch, number = self.objective, self.now["epoch"], self.now["round"]
-        first, total = (count * self.round_steps for count in (epoch * self.rounds + number, self.epochs * self.rounds))
-        task = _Round(
-            objective.setup,
+    def _next_round(self) -> _Round:
+        pace, epoch, number = self.pace, self.now["epoch"], self.now["round"]
+        first, total = (epoch * pace.rounds + number) * pace.steps, self.epochs * pace.rounds * pace.steps
+        return _Round(
+            self.objective.setup,
             replace(self.optimizer, schedule="constant"),  # the user's function is called here, and need not travel
             self.settings,
             (self.seed, epoch),
             number,
-            self.rounds,
-            scheduled_rates(self.optimizer, first, self.round_steps, total),
-            self._without("epoch", "round", "loss", "push"),
+            pace.rounds,
+            pace.gain * scheduled_rates(self.optimizer, first, pace.steps, total),
+            self._without("epoch", "round", "loss", "velocity"),
         )
-        answers = objective.workers.work(task, objective.shards, range(len(objective.shards)), self.batch_sizes)
+
+    def advance(self, threads: int) -> float | None:
+        objective, pace, now = self.objective, self.pace, self.now
+        places = range(len(objective.shards))
+        answers = objective.workers.work(self._next_round(), objective.shards, places, pace.batch_sizes)
         rows, losses, states = zip(*answers, strict=True)
-        loss = self.now["loss"] + sum(losses)
         with np.errstate(all="ignore"):  # the loop reports divergence
-            carried = _average(states, rows) if any(rows) else task.carried
-            weights = carried["weights"] + self.now["push"]
-            carried = {**carried, "weights": weights, "push": self.momentum * (weights - self.now["weights"])}
-        if number + 1 < self.rounds and math.isfinite(loss):
-            self.now = {**carried, "epoch": epoch, "round": number + 1, "loss": loss}
+            after = now | _average(states, rows)
+            after["velocity"] = pace.momentum * now["velocity"] + (after["weights"] - now["weights"])
+            after["weights"] = after["weights"] + pace.momentum * after["velocity"]  # Nesterov's form
+        loss = now["loss"] + sum(losses)
+        if now["round"] + 1 < pace.rounds and math.isfinite(loss):
+            self.now = after | {"round": now["round"] + 1, "loss": loss}
             return None
-        self.now = {**carried, "epoch": epoch + 1, "round": 0, "loss": 0.0}
+        self.now = after | {"epoch": now["epoch"] + 1, "round": 0, "loss": 0.0}
         return loss / objective.total_weight
 
     def parameters(self) -> Array:
@@ -150,7 +131,7 @@ class AveragingSolver(Solver):
 
     def memory(self) -> State:
         """As `MiniBatchSolver.memory`."""
-        return self._without("round", "loss", "weights", "push")
+        return self._without("round", "loss", "weights", "velocity")
 
     def state(self) -> State:
         return dict(self.now)

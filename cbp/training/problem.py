@@ -27,7 +27,6 @@ class Problem:
     mean_weight: float  # before that division
     class_weights: Array | None
     on_cluster: bool = False  # where each epoch costs a round of messages
-    shards: int = 1  # each takes its share of every batch
 
 
 def possible_tasks(options: Options) -> list[str]:
