@@ -52,14 +52,17 @@ def test_no_option_is_left_untested():
 @pytest.mark.parametrize("optimizer", SOLVERS)
 @pytest.mark.parametrize("name", CHANGES)
 def test_an_option_changes_the_result_or_is_refused(name, optimizer):
-    base = {"hidden": 4, "epochs": 6, "optimizer": optimizer, "dtype": "float64", "shuffle": False, "seed": 2}
+    base = {"hidden": 4, "epochs": 6, "optimizer": optimizer, "dtype": "float64", "shuffle": False}
     base |= {"batch_size": 16} if optimizer in ("sgd", "adam") else {}
     if name in REFUSED.get(optimizer, ROW_BY_ROW):
         with pytest.raises(ValueError, match=f"{name}.* clashes with optimizer"):
             cbp.train(X, CODES, **base | {name: CHANGES[name]})
     else:
-        before = cbp.train(X, CODES, **base).outputs(X)
-        assert not np.array_equal(cbp.train(X, CODES, **base | {name: CHANGES[name]}).outputs(X), before)
+        pairs = (
+            [cbp.train(X, CODES, **base | {"seed": seed} | change).outputs(X) for change in ({}, {name: CHANGES[name]})]
+            for seed in range(2, 6 if name == "restarts" else 3)  # the first restart may happen to be the best
+        )
+        assert not all(np.array_equal(*pair) for pair in pairs)
 
 
 @pytest.mark.parametrize(

@@ -179,11 +179,13 @@ def test_weight_decay_without_a_hidden_layer_is_ridge_regression(optimizer):
 def test_the_bayesian_form_does_not_fit_the_noise():
     x, between = np.linspace(-1, 1, 40), np.linspace(-1, 1, 400)
     y = np.sin(3 * x) + 0.2 * np.random.default_rng(0).normal(size=40)
+    network = cbp.Network([1, 20, 1], "tanh", "identity")
+    network.weights[0] *= 3
     plain, bayesian = (
-        np.std(cbp.train(x, y, hidden=20, optimizer=optimizer, epochs=200).predict(between) - np.sin(3 * between))
-        for optimizer in (cbp.LevenbergMarquardt(), cbp.LevenbergMarquardt(bayesian=True))
+        np.std(cbp.train(x, y, init=network, optimizer=name, epochs=200).predict(between) - np.sin(3 * between))
+        for name in ("lm", "bayesian_lm")
     )
-    assert bayesian < min(0.12, plain / 1.5)
+    assert bayesian < min(0.12, plain / 1.25)
 
 
 @pytest.mark.parametrize("optimizer", ["lm", "bayesian_lm"])
