@@ -1,37 +1,38 @@
-"""A trained model: networks, with the way from the user's data to them and back."""
+"""A trained model: networks, with the way from the user's data to them and back.
+
+What only some members need is imported by them, which keeps `import cbp` quick.
+"""
 
 import io
 import os
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, Literal, Self, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 
 from cbp import activations, checks
-from cbp.atomic import write_atomically
 from cbp.checks import Array
-from cbp.data.table import require_same_order
-from cbp.data.targets import complete, read_y
 from cbp.history import History
 from cbp.network import Network
-from cbp.partial_fit import one_more_pass
-from cbp.parts import Parts
 from cbp.predictor import QUICK_ITEMS
-from cbp.rows import require_same_rows
-from cbp.storage.model_file import pack_model, unpack_model
+
+if TYPE_CHECKING:
+    from cbp.parts import Parts
 
 
 class Model:
     """What `cbp.train` returns. Every member takes X, and answers, in the user's own values and units."""
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: "Parts") -> None:
         self.parts = parts
         self._predictor = parts.predictor(parts.networks)
         self._low = activations.low_target(parts.setup.architecture.output_activation)
         self._takes_arrays_as_they_are = not parts.schema.categories
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from cbp.storage.model_file import pack_model
+
         return from_bytes, (b"".join(pack_model(self.parts)),)
 
     def __repr__(self) -> str:
@@ -145,23 +146,9 @@ class Model:
 
     def score(self, X: Any, y: Any) -> float:
         """Accuracy (of whole rows, for multilabel), or R² averaged over the outputs."""
-        require_same_order(X=X, y=y)
-        self.parts.target.require_same_columns(y)
-        target, predicted = self.parts.target, self.predict(X)
-        y = target.shaped(complete(read_y(y)[0]))
-        require_same_rows(predicted, len(y))
-        if not len(y):
-            raise ValueError("X and y have no rows")
-        if (y.dtype.kind in "US") != (predicted.dtype.kind in "US"):
-            raise ValueError(
-                f"y holds values like {y.flat[0].item()!r}, but this model predicts {predicted.flat[0].item()!r}"
-            )
-        if self.task != "regression":
-            return float((predicted == y).reshape(len(y), -1).all(axis=1).mean())
-        y = y.astype(np.float64)
-        unit = 1 / self.parts.setup.targets.factor
-        missed, total = ((((y - guess) / unit) ** 2).sum(axis=0) for guess in (predicted, y.mean(axis=0)))
-        return float(np.mean(np.where(total > 0, 1 - missed / np.where(total > 0, total, 1), missed == 0)))
+        from cbp.score import score
+
+        return score(self.parts, self.predict, X, y)
 
     def to_network(self) -> Network:
         """A float64 Network with the scaling folded in, so that its `forward(X)` is `outputs(X)`."""
@@ -194,11 +181,16 @@ class Model:
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One more pass over these rows, in place. If it fails, the model stays as it was."""
+        from cbp.partial_fit import one_more_pass
+
         self.parts = one_more_pass(self.parts, X, y, sample_weight)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file, which `cbp.load` opens. If that fails, an old file at `path` stays whole."""
+        from cbp.atomic import write_atomically
+        from cbp.storage.model_file import pack_model
+
         write_atomically(path, pack_model(self.parts))
 
 
@@ -208,6 +200,8 @@ def load(path: str | os.PathLike[str]) -> Model:
     Raises:
         ValueError: If the file is truncated, altered, foreign, or of a newer format.
     """
+    from cbp.storage.model_file import unpack_model
+
     name = repr(os.fspath(path))
     with open(path, "rb") as file:
         return Model(unpack_model(file, name))
@@ -215,4 +209,6 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 def from_bytes(data: bytes) -> Model:
     """Every pickle names this function, so it must keep its name and its module."""
+    from cbp.storage.model_file import unpack_model
+
     return Model(unpack_model(io.BytesIO(data), "this pickled model"))

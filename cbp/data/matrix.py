@@ -1,19 +1,19 @@
 """Numeric matrices in a form that the kernels read. Most arrays already are, and are not copied."""
 
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from cbp.checks import Array
+from cbp.data.loaded import loaded
 
 Matrix = Any  # a 2-D array, or a SciPy CSR array in canonical form
 CHUNK_ITEMS = 1 << 17  # a chunk stays in the cache through several NumPy calls
 
 
 def is_sparse(X: object) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+    return isinstance(X, (loaded("scipy.sparse", "sparray"), loaded("scipy.sparse", "spmatrix")))
 
 
 def as_array(values: Any, name: str) -> Array:

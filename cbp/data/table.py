@@ -1,6 +1,5 @@
 """Anything that has columns, behind one interface: pandas, Polars, Arrow, mappings, and arrays of mixed values."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from cbp.checks import Array
 from cbp.data.columns import ArrayColumn, Column, NarwhalsColumn, pandas_column
+from cbp.data.loaded import loaded
 from cbp.data.matrix import as_array, two_dimensional
 from cbp.data.values import Value, plain
 
@@ -31,7 +31,7 @@ def plain_name(name: Any) -> Value:
 
 
 def is_pandas(X: object, *kinds: str) -> bool:
-    return "pandas" in sys.modules and isinstance(X, tuple(getattr(sys.modules["pandas"], kind) for kind in kinds))
+    return isinstance(X, tuple(loaded("pandas", kind) for kind in kinds))
 
 
 def as_cells(X: Any, name: str) -> Array:
@@ -49,11 +49,10 @@ def _of_narwhals(X: Any, name: str) -> Table | None:
 
     if hasattr(type(X), "collect") or hasattr(type(X), "compute"):
         raise ValueError(f"{name} is a lazy table; collect it first, or use cbp.dask for a Dask frame")
-    if arrow := sys.modules.get("pyarrow"):
-        if isinstance(X, arrow.RecordBatch):
-            X = arrow.table(X)
-        elif isinstance(X, arrow.Array):
-            X = arrow.chunked_array([X])
+    if isinstance(X, loaded("pyarrow", "RecordBatch")):
+        X = loaded("pyarrow", "table")(X)
+    elif isinstance(X, loaded("pyarrow", "Array")):
+        X = loaded("pyarrow", "chunked_array")([X])
     frame = nw.from_native(X, pass_through=True, allow_series=True)
     if isinstance(frame, nw.Series) and frame.dtype != nw.Array:  # NumPy reads a series of arrays as a matrix
         return _of_columns([frame.name] if frame.name else None, [NarwhalsColumn(frame)], len(frame))
@@ -77,7 +76,7 @@ def library_table(X: Any, name: str) -> Table | None:
             lambda: X.to_numpy(object).tolist(),
         )
     if is_pandas(X, "Series", "Categorical", "Index"):
-        series = sys.modules["pandas"].Series(X, copy=False)
+        series = loaded("pandas", "Series")(X, copy=False)
         return _of_columns(None if series.name is None else [series.name], [pandas_column(series)], len(series))
     is_arrow = hasattr(type(X), "__arrow_c_stream__") or hasattr(type(X), "__arrow_c_array__")
     return _of_narwhals(X, name) if is_arrow or hasattr(type(X), "columns") else None

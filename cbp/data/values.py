@@ -3,7 +3,6 @@
 import datetime
 import numbers
 import re
-import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
@@ -11,6 +10,8 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+
+from cbp.data.loaded import loaded
 
 Value = str | bool | int | float
 DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -35,7 +36,7 @@ DATE = (
 def is_missing(cell: Any) -> bool:
     if isinstance(cell, (float, np.floating, Decimal, *DATE_TYPES)):
         return bool(cell != cell)
-    return cell is None or ("pandas" in sys.modules and cell is sys.modules["pandas"].NA)
+    return cell is None or isinstance(cell, loaded("pandas.api.typing", "NAType"))
 
 
 def tidy(text: str) -> str:

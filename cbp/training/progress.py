@@ -2,9 +2,8 @@
 
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
-
-from cbp.training.loop import Run
 
 DELAY = 1.0  # seconds before an automatic bar appears
 
@@ -17,11 +16,16 @@ def is_watched() -> bool:
 
 
 class Progress:
-    """`shown` is None for a bar only on a terminal or in a notebook, once the run has lasted a while."""
+    """`shown` is None for a bar only on a terminal or in a notebook, once the call has lasted a while.
 
-    def __init__(self, run: Run, epochs: int, shown: bool | None) -> None:
-        self.run, self.epochs = run, epochs
-        self.due = 0.0 if shown else run.start + DELAY if shown is None and is_watched() else float("inf")
+    `status` gives the units done, and the figures to show beside the bar.
+    """
+
+    def __init__(
+        self, status: Callable[[], tuple[int, dict[str, float]]], shown: bool | None, start: float, **looks: Any
+    ) -> None:
+        self.status, self.looks = status, looks
+        self.due = 0.0 if shown else start + DELAY if shown is None and is_watched() else float("inf")
         self.bar: Any = None
 
     def update(self) -> None:
@@ -30,17 +34,16 @@ class Progress:
             self._draw()
 
     def _draw(self) -> None:
-        member = max(self.run.members, key=lambda member: len(member.loss))
+        done, figures = self.status()
         if self.bar is None:
             from tqdm import tqdm
 
             class Bar(tqdm):
                 monitor_interval = 0  # no watchdog thread, which would outlive the fit
 
-            self.bar = Bar(total=self.epochs, initial=len(member.loss), unit="epoch", mininterval=0, miniters=0)
-        losses = {"loss": member.loss, "validation": member.validation_loss}
-        self.bar.set_postfix({name: f"{values[-1]:.4g}" for name, values in losses.items() if values}, refresh=False)
-        self.bar.update(len(member.loss) - self.bar.n)
+            self.bar = Bar(initial=done, mininterval=0, miniters=0, **self.looks)
+        self.bar.set_postfix({name: f"{value:.4g}" for name, value in figures.items()}, refresh=False)
+        self.bar.update(done - self.bar.n)
 
     def close(self) -> None:
         if self.bar is not None:

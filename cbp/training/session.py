@@ -37,7 +37,12 @@ def _choose(problem: Problem, options: Options, statistics: Statistics, start: f
 
 
 def _run(fit: Fit, options: Options, checkpoint: "Checkpoint | None") -> None:
-    progress = Progress(fit.run, fit.plan.epochs, options.progress)
+    def status() -> tuple[int, dict[str, float]]:
+        member = max(fit.run.members, key=lambda member: len(member.loss))
+        losses = {"loss": member.loss, "validation": member.validation_loss}
+        return len(member.loss), {name: values[-1] for name, values in losses.items() if values}
+
+    progress = Progress(status, options.progress, fit.run.start, total=fit.plan.epochs, unit="epoch")
 
     def after_turn() -> None:
         if checkpoint:

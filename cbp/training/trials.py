@@ -14,6 +14,7 @@ from cbp.plan import Plan
 from cbp.training.fit import Fit
 from cbp.training.options import Options
 from cbp.training.problem import Problem
+from cbp.training.progress import Progress
 from cbp.training.scaling import Statistics
 
 HELD_OUT = 0.2
@@ -39,10 +40,15 @@ class Trials:
         self.deadline = start + options.max_time / 2 if options.max_time and not options.checkpoint else math.inf
         self.abandoned = threading.Event()
         self.latest: Fit | None = None  # the model so far, should Ctrl-C come
+        self.finished, self.caller = 0, threading.current_thread()
+        looks = {"desc": "choosing settings", "unit": " trials", "leave": False}
+        self.progress = Progress(lambda: (self.finished, {}), options.progress, start, **looks)
 
     def _watch(self) -> None:
         if self.abandoned.is_set() or time.perf_counter() > self.deadline:
             raise _Abandoned
+        if threading.current_thread() is self.caller:
+            self.progress.update()
 
     def _judge(self, plan: Plan, split: int) -> float:
         rows, held = self.problem.rows.split(HELD_OUT, plan.seed + split)
@@ -62,7 +68,7 @@ class Trials:
         except BaseException:
             self.abandoned.set()
             raise
-        self.latest = fit
+        self.latest, self.finished = fit, self.finished + 1
         # Squared error judges probabilities too, and unlike cross-entropy a few confident mistakes cannot decide it.
         setup = replace(fit.setup, loss="squared_error") if plan.loss == "cross_entropy" else fit.setup
         loss = held.objective(setup).loss(parameters, 1) / held.count
@@ -86,4 +92,5 @@ class Trials:
         finally:
             self.abandoned.set()
             pool.close()
+            self.progress.close()
         return list(totals)[int(np.argmin([loss * (1 + MARGIN) ** plans.index(plan) for plan, loss in totals.items()]))]
