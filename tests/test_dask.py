@@ -154,6 +154,17 @@ def test_frames_with_text_and_gaps_match_one_machine(client):
     assert np.array_equal(predicted, model.predict(frame[keep]))
 
 
+def test_X_and_y_from_one_shuffled_frame_stay_paired(client, tmp_path):
+    X, _ = curve(2000)
+    pd.DataFrame({"x": X[:, 0], "key": np.arange(2000) * 7 % 11, "y": 3 * X[:, 0]}).to_parquet(
+        tmp_path / "rows.parquet"
+    )
+    frame = dd.read_parquet(tmp_path / "rows.parquet").repartition(npartitions=6)
+    frame = frame.shuffle("key", ignore_index=True, shuffle_method="p2p")
+    model = cbp.dask.train(frame[["x"]], frame["y"].values, client=client, **EXACT | {"hidden": ()})
+    assert model.score(X[:, :1], 3 * X[:, 0]) > 0.999999
+
+
 def test_categories_that_dask_does_not_know_are_found():
     frame, _ = table()
     lazy = dd.from_pandas(frame.assign(grade=np.arange(600) // 150 * 3), npartitions=4).astype({"grade": "category"})
@@ -162,7 +173,7 @@ def test_categories_that_dask_does_not_know_are_found():
 
 
 def test_sparse_partitions_match_one_machine(client):
-    X = scipy.sparse.random_array((300, 12), density=0.3, format="csr", rng=0)
+    X = scipy.sparse.random_array((300, 12), density=0.3, format="csr", random_state=np.random.default_rng(0))
     y = X @ np.arange(12.0)
     parts = [da.from_delayed(dask.delayed(X[i : i + 100]), (100, 12), float) for i in (0, 100, 200)]
     model = cbp.dask.train(da.concatenate(parts), y, client=client, **EXACT)
@@ -343,6 +354,8 @@ def test_errors_in_frames_name_the_column_and_row():
         cbp.dask.train(lazy, y, **QUICK)
     with pytest.raises(ValueError, match="column 'b', row 57 of partition 2;"):
         cbp.dask.predict(model, lazy).compute()
+    with pytest.raises(ValueError, match=r"lacks.*'town'"):
+        cbp.dask.predict(model, lazy.drop(columns="town"))
 
 
 def test_prediction_is_lazy_and_names_the_users_row():
@@ -353,6 +366,8 @@ def test_prediction_is_lazy_and_names_the_users_row():
     assert lazy.chunks == ((100, 300, 200),)
     with pytest.raises(ValueError, match="column 1, row 457"):
         lazy.compute()
+    with pytest.raises(ValueError, match="3 columns"):
+        cbp.dask.predict(model, cut(X[:, :3]))
 
 
 @pytest.mark.parametrize("option", [{"shuffle": False}, {"shards": 0}, {"client": "here"}, {"epochs": -1}])

@@ -97,14 +97,17 @@ def test_streamed_statistics_match_numpy(form):
 
 @pytest.mark.parametrize("optimizer", [cbp.Adam(0.01), cbp.SGD(0.1, momentum=0.9), cbp.LBFGS()])
 def test_sparse_rows_take_the_exact_dense_steps(optimizer):
-    X = scipy.sparse.random_array((300, 500), density=0.01, format="csr", rng=0)
+    X = scipy.sparse.random_array((300, 500), density=0.01, format="csr", random_state=np.random.default_rng(0))
     options = {"hidden": 6, "epochs": 3, "optimizer": optimizer, "weight_decay": 0.01, "dtype": "float64"}
     sparse, dense = (cbp.train(rows, X.sum(axis=1), scale=False, **options) for rows in (X, X.toarray()))
     np.testing.assert_allclose(sparse.network.parameters, dense.network.parameters, atol=1e-9)
 
 
 def test_wide_sparse_rows_stay_sparse_and_uncentred():
-    X = scipy.sparse.random_array((5000, 100_000), density=2e-4, format="csr", rng=0) * 1000
+    X = (
+        scipy.sparse.random_array((5000, 100_000), density=2e-4, format="csr", random_state=np.random.default_rng(0))
+        * 1000
+    )
     y, models = np.arange(5000) % 2, []
     assert peak_bytes(lambda: models.append(cbp.train(X, y, **QUICK | {"epochs": 3}))) < 100e6  # dense, 4,000e6
     assert models[0].score(X, y) > 0.95

@@ -48,7 +48,7 @@ def _same(value: Any) -> Any:
 
 def _is_frame(data: Any) -> bool:
     """Or series, of Dask or of pandas."""
-    return hasattr(data, "reset_index")
+    return hasattr(type(data), "reset_index")
 
 
 def blocks(data: Any, name: str) -> list[Any]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from cbp.checks import Array
 from cbp.dask.partitions import blocks
+from cbp.data.matrix import require_width
 from cbp.data.row_error import RowError
 from cbp.model import Model
 
@@ -35,7 +36,13 @@ def predict(model: Model, X: Any) -> dask.array.Array:
     if isinstance(X, dask.array.Array) and X.ndim == 1:
         X = X[:, None] if parts.schema.columns == 1 else X[None]
     lazy = blocks(X, "X")
-    lengths = X.chunks[0] if isinstance(X, dask.array.Array) else [math.nan] * len(lazy)
+    lengths = [math.nan] * len(lazy)
+    if isinstance(X, dask.array.Array):
+        lengths = X.chunks[0]
+        if not math.isnan(X.shape[1]):
+            require_width(X.shape[1], parts.schema.columns, "X")
+    elif dask.is_dask_collection(X) and X.ndim == 2:
+        parts.schema.read(X._meta)  # it has no rows, but a missing column shows now
     firsts = np.cumsum([0, *lengths]).tolist()
     empty = parts.target.decode(np.zeros((0, parts.setup.architecture.outputs)), 0.5)
     # Dask already runs a task on each of a worker's threads.

@@ -98,6 +98,7 @@ def _within_allowance(task: Task, most_threads: int | None, *arguments: Any) -> 
 class Cluster(Workers):
     def __init__(self, client: distributed.Client, most_threads: int | None) -> None:
         self.client, self.most_threads, self.turn = client, most_threads, threading.Lock()
+        self.latest: list[Held] = []
 
     def load(self, delayed: Sequence[Any]) -> list[Held]:
         return self.client.compute(list(delayed))
@@ -138,7 +139,9 @@ class Cluster(Workers):
             places = self._places(len(columns[0]))
             sharing = collections.Counter(places)
             task = functools.partial(_within_allowance, task, self.most_threads)
-            return self.fetch(self._submit(task, places, *columns, [sharing[place] for place in places]))
+            # The last round's results go only now, or this round would queue behind the message that frees them.
+            self.latest = self._submit(task, places, *columns, [sharing[place] for place in places])
+            return self.fetch(self.latest)
 
 
 def workers_of(client: distributed.Client | None, most_threads: int | None) -> Workers:
