@@ -125,7 +125,7 @@ class LocalRows:
         digest = hashlib.sha256(repr((self.count, self.X.shape[1], self.targets.shape)).encode())
         parts = (chunk for _, chunk in chunks(self.X, self.index))
         for part in itertools.chain(parts, [self.targets], [] if self.weights is None else [self.weights]):
-            for array in (part.data, part.indices, part.indptr) if is_sparse(part) else (part,):
+            for array in _arrays(part):
                 digest.update(np.ascontiguousarray(array, dtype=np.float64).data)
         return digest.hexdigest()
 
@@ -161,6 +161,10 @@ def balanced_parts(rest: SomeRows, held: SomeRows, fraction: float) -> tuple[Som
     if not held.count:
         raise ValueError(f"validation={fraction} cannot hold out any of these {rest.count} rows")
     return rest.weights_divided_by(rest.mean_weight), held.weights_divided_by(held.mean_weight)
+
+
+def _arrays(matrix: Matrix) -> tuple[Array, ...]:
+    return (matrix.data, matrix.indices, matrix.indptr) if is_sparse(matrix) else (matrix,)
 
 
 def held_out(targets: Array, fraction: float, seed: int) -> Array:

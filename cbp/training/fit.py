@@ -34,7 +34,8 @@ FULL_BATCH_SOLVERS = {
 MEMBER_OVERHEAD = 50_000  # bytes
 
 
-def require_room(plan: Plan, architecture: Architecture, rows: int) -> None:
+def require_room(plan: Plan, architecture: Architecture, problem: Problem) -> None:
+    rows = problem.rows.count
     count, members = architecture.parameter_count, plan.ensemble * plan.restarts
     network = f"a network of sizes {architecture}, with {count:,} weights,"
     if isinstance(plan.optimizer, LevenbergMarquardt):
@@ -45,7 +46,7 @@ def require_room(plan: Plan, architecture: Architecture, rows: int) -> None:
             )
         checks.require_memory(4 * 8 * count**2, f"Levenberg–Marquardt on {network}", remedy)
     if isinstance(plan.optimizer, MiniBatchOptimizer):
-        each = 6 * architecture.itemsize * count + 8 * rows
+        each = 6 * architecture.itemsize * count + (0 if problem.on_cluster else 8 * rows)
     else:
         each = 8 * count * (2 * plan.optimizer.memory + 12 if isinstance(plan.optimizer, LBFGS) else 8)
     scratch = 2 * architecture.itemsize * sum(architecture.sizes[1:]) * (min(plan.batch_rows(rows), 512) + 64)
@@ -78,18 +79,18 @@ class Fit:
     def _set_up(self) -> Setup:
         problem, plan, init = self.problem, self.plan, self.options.init
         if isinstance(init, Model):
-            require_room(plan, init.parts.setup.architecture, problem.rows.count)
+            require_room(plan, init.parts.setup.architecture, problem)
             problem.rows.require_usable(init.parts.setup.inputs, plan.dtype, problem.schema.names)
             return replace(init.parts.setup, loss=plan.loss)
         outputs = init.sizes[-1] if init else problem.target.outputs
-        require_room(plan, plan.architecture(problem.schema.columns, outputs), problem.rows.count)
+        require_room(plan, plan.architecture(problem.schema.columns, outputs), problem)
         may_add_inputs = init is None or init.sizes[0] > problem.schema.columns
         inputs, self.silent_inputs = fit_inputs(self.statistics, problem.schema, plan, may_add_inputs)
         if init and init.sizes[0] != inputs.inputs:
             raise ValueError(f"init takes {init.sizes[0]} inputs, but X gives {inputs.inputs}")
         architecture = plan.architecture(inputs.inputs, outputs)
         if inputs.features:
-            require_room(plan, architecture, problem.rows.count)
+            require_room(plan, architecture, problem)
         return Setup(architecture, inputs, fit_targets(self.statistics, outputs, plan), plan.loss)
 
     def _check_data(self) -> None:

@@ -171,6 +171,8 @@ class Policy:
         steps = math.ceil(rows / plan.batch_rows(rows))
         epochs = recipe.effort * max(30, min(400, (2400 if rows < 2000 else 5000) / steps))
         epochs = max(1, round(min(epochs, MOST_WORK / self._work(plan), max(3, MOST_ROWS_MET / rows))))
+        if self.problem.on_cluster:  # each epoch costs messages, and averaging needs a few
+            epochs = min(100, max(5, epochs))
         plan = replace(plan, epochs=_either(options.epochs, epochs))
         # A step moves a unit's net by the sum over its inputs, so many inputs need a lower rate.
         ease = min(1, math.sqrt(100 / (self.inputs * (self.density or 1) or 1))) * (0.3 if options.init else 1)
