@@ -36,7 +36,12 @@ FLAGS = {
     "msvc": ["/O2", "/fp:precise", "/volatile:ms", "/DCYTHON_INLINE=__forceinline"],
 }
 ISA_FLAGS = {
-    "unix": {"avx2": ["-mavx2", "-mfma", "-mprfchw"], "avx512": ["-mavx512f", "-mavx512dq", "-mfma", "-mprfchw"]},
+    "unix": {
+        "avx2": ["-mavx2", "-mfma", "-mprfchw"],
+        "avx512": ["-mavx512f", "-mavx512dq", "-mfma", "-mprfchw"],
+        # GCC's early scheduling spills a tile's sums. Clang has no such flag, and need not say so.
+        "neon": ["-fno-schedule-insns", "-Wno-ignored-optimization-argument"],
+    },
     "msvc": {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]},
 }
 

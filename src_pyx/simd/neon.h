@@ -2,7 +2,7 @@
 
 #define LANES BY_PRECISION(4, 2)
 #define VECTORS 4
-#define TILE_ROWS 6
+#define TILE_ROWS 5 /* with 6, GCC and Clang both run out of registers */
 #define OP(name) BY_PRECISION(name##_f32, name##_f64)
 #define ON_BITS(name) BY_PRECISION(name##_u32, name##_u64)
 #define BITS BY_PRECISION(vreinterpretq_u32_f32, vreinterpretq_u64_f64)
