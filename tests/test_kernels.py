@@ -86,7 +86,9 @@ def test_activations_keep_their_digits_and_their_nans(name, dtype):
     x = np.concatenate([-sizes, sizes])[:, None]
     exact = {"sigmoid": 1 / (1 + np.exp(-x)), "silu": x / (1 + np.exp(-x))}.get(name, FUNCTIONS[name][0](x))
     # Far out in a tail, rounding x alone moves e^x by |x| / 2 units in the last place.
-    assert (abs(network.forward(x) - exact) <= abs(exact) * (8 + abs(x) / 4) * np.finfo(dtype).eps).all()
+    # The baseline has no fused multiply-add, so it rounds x / ln 2 once more.
+    growth = 0.25 + 0.5 * (cbp.info()["isa"] == "baseline")
+    assert (abs(network.forward(x) - exact) <= abs(exact) * (8 + growth * abs(x)) * np.finfo(dtype).eps).all()
     assert not np.isnan(network.forward([[-1e15], [1e15], [-1000], [1000]])).any()
     network.weights[0] = np.nan
     assert np.isnan(network.forward(x)).all()

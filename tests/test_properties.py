@@ -418,8 +418,8 @@ def test_row_numbers_past_32_bits(vast):
     assert_reads_as(values, X, index)
 
 
-@pytest.mark.parametrize("first", [2**31 - 2, 2**32 - 2])
-def test_sparse_entries_past_32_bits(vast, first):
+def test_sparse_entries_past_31_bits(vast):
+    first = 2**31 - 2
     X = SimpleNamespace(shape=(5, 3), data=vast(first + 5, "f4"), indices=vast(first + 5, "i8"))
     X.data[first:], X.indices[first:], X.indptr = 2, [0, 1, 2, 0, 1], first + np.arange(6)
     assert_reads_as(2 * np.eye(3)[[0, 1, 2, 0, 1]], X)

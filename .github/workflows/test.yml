@@ -43,5 +43,5 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: python scripts/requirements.py | python -m pip install -r /dev/stdin setuptools Cython pytest
+      - run: python scripts/requirements.py | python -m pip install -r /dev/stdin setuptools "Cython~=3.3.0" pytest
       - run: scripts/test-${{ matrix.sanitizer }}-sanitizer.sh
