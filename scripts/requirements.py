@@ -8,5 +8,6 @@ project = tomllib.loads(Path(__file__).parents[1].joinpath("pyproject.toml").rea
 requirements = project["dependencies"]
 if "--oldest" in sys.argv:
     requirements += [line for extra in project["optional-dependencies"].values() for line in extra]
-    requirements = [line.replace(">=", "==") for line in requirements if ">=" in line and not line.startswith("torch")]
+    bounds = dict(line.split(">=") for line in requirements if ">=" in line)  # the test extra, being last, prevails
+    requirements = [f"{name}=={version}" for name, version in bounds.items() if name != "torch"]
 print("\n".join(requirements))

@@ -321,6 +321,7 @@ def with_junk(arguments):
     return ([*arguments[:i], junk, *arguments[i + 1 :]] for i in range(len(arguments)) for junk in JUNK)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # older NumPy, on an array in place of a number
 @pytest.mark.parametrize("name", ["Layers", "Encoder", "Examples", "Trainer", "Predictor"])
 def test_any_argument_is_refused_or_harmless(name):
     engine, network, valid = small_problem()
