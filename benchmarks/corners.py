@@ -43,6 +43,13 @@ def seconds(**changes):
     return time.perf_counter() - start
 
 
+def serial_share(hidden, batch_size, epochs):
+    """Karp and Flatt's measure: the serial share that would explain the speed-up, so it includes waiting and traffic."""
+    options, cores = {"hidden": hidden, "batch_size": batch_size, "epochs": epochs}, cbp.info()["threads"]
+    alone, together = np.min([(seconds(threads=1, **options), seconds(**options)) for _ in range(5)], axis=0)
+    return (together / alone - 1 / cores) / (1 - 1 / cores)
+
+
 def import_seconds():
     code = "from time import perf_counter as t; a = t(); import numpy; b = t(); import cbp; print(b - a, t() - b)"
     return np.min(
@@ -54,6 +61,8 @@ def main():
     for name, changes in VARIATIONS.items():
         print(f"{name:32} {np.median([seconds(**changes) / seconds() for _ in range(7)]):.2f}x")
 
+    for shape in [((96, 96), 128, 20), ((256, 256), 256, 5), ((1024, 1024), 512, 1)] * (cbp.info()["threads"] > 1):
+        print(f"{f'serial share, {shape[0]}':32} {serial_share(*shape):.1%}")
     ends = []
     seconds(epochs=300, callback=lambda epoch: ends.append(epoch.seconds))
     print(

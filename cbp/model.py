@@ -15,7 +15,6 @@ from cbp import activations, checks
 from cbp.checks import Array
 from cbp.history import History
 from cbp.network import Network
-from cbp.predictor import QUICK_ITEMS
 
 if TYPE_CHECKING:
     from cbp.parts import Parts
@@ -88,8 +87,8 @@ class Model:
 
     def outputs(self, X: Any) -> Array:
         """The output layer's values in the user's units, of shape (rows, outputs)."""
-        if type(X) is np.ndarray and X.size < QUICK_ITEMS and self._takes_arrays_as_they_are:
-            outputs = self._predictor.kernel.outputs(X)
+        if type(X) is np.ndarray and self._takes_arrays_as_they_are:
+            outputs = self._predictor.try_array(X)
             if outputs is not None:
                 return outputs
         return self._predictor.outputs(self.parts.schema.read(X))

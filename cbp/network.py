@@ -14,7 +14,7 @@ from cbp.data.encoding import Encoding
 from cbp.data.flaws import require_usable
 from cbp.data.matrix import as_matrix, is_sparse
 from cbp.objective import LocalObjective, Setup
-from cbp.predictor import QUICK_ITEMS, Predictor, new_buffer, split_matrices
+from cbp.predictor import Predictor, new_buffer, split_matrices
 
 
 class LayerViews(Sequence[Array]):
@@ -151,7 +151,7 @@ class Network:
 
     def forward(self, X: Any) -> Array:
         """The output layer's values, of shape (rows, outputs)."""
-        outputs = self._predictor.kernel.outputs(X) if type(X) is np.ndarray and X.size < QUICK_ITEMS else None
+        outputs = self._predictor.try_array(X) if type(X) is np.ndarray else None
         if outputs is None:
             outputs = self._predictor.outputs(as_matrix(X, "X", self.sizes[0]))
         return outputs.astype(self.buffer.dtype, copy=False)

@@ -59,6 +59,7 @@ class LocalObjective:
         self.setup, self.rows = setup, len(targets)
         self.total_weight = float(self.rows if weights is None else weights.sum())
         self.row_bytes = 8 * X.nnz // X.shape[0] + 4 if hasattr(X, "nnz") else 4 * X.shape[1]  # nominal
+        self._scratch = threading.local()  # fresh memory for each chunk of J would cost as much as filling it
         self.engine = kernels.load(architecture.dtype)
         if isinstance(loss, Huber):
             name, parameters = "huber", loss.delta * setup.targets.factor
@@ -101,10 +102,10 @@ class LocalObjective:
 
         def add_share(share: int) -> Array:
             """Fills the bands up to the diagonal, each by its own products, so that Ctrl-C can land between them."""
-            total = np.zeros((size, size))
+            total, spare = np.zeros((size, size)), vars(self._scratch).setdefault("spare", [])
             with np.errstate(all="ignore"):
                 for first in itertools.takewhile(lambda _: not abandoned.is_set(), starts[share::shares]):
-                    rows = self.engine.jacobian_rows(self.examples, weights, first, min(first + step, self.rows))
+                    rows = self.engine.jacobian_rows(self.examples, weights, first, min(first + step, self.rows), spare)
                     rows = rows.astype(np.float64, copy=False)
                     for top, end in bands:
                         total[top:end, top:end] += rows[top:end] @ rows[top:end].T

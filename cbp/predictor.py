@@ -12,8 +12,7 @@ from cbp.data.encoding import Encoding
 from cbp.data.flaws import require_usable
 from cbp.data.matrix import Matrix
 
-# An array of fewer numbers may go straight to `Predictor.kernel`: its answer is too quick to need a share of the cores.
-QUICK_ITEMS = 1 << 13
+QUICK_ITEMS = 1 << 15  # the answer for fewer numbers is too quick to claim a share of the cores
 
 
 def new_buffer(architecture: Architecture) -> Array:
@@ -45,6 +44,13 @@ class Predictor:
             spread,
             lambda: threads.share(threads.count(thread_count)),
         )
+
+    def try_array(self, X: Array) -> Array | None:
+        """The outputs, if the kernels can take X as it is."""
+        if X.size < QUICK_ITEMS:
+            return self.kernel.outputs(X)
+        with threads.working:
+            return self.kernel.outputs(X)
 
     def _ask(self, question: Callable[[Matrix], Array | None], X: Matrix) -> Array:
         with threads.working:

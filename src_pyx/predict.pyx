@@ -38,7 +38,6 @@ cdef inline void add_outputs(
     """Add a member's strip of outputs to the row-major result; the last one turns the sums into the user's units."""
     cdef Py_ssize_t s, k
     cdef double centre, spread
-    cdef double[PANEL] column
     for k in range(outputs):
         centre, spread = 0, 1
         if member == function.members - 1:
@@ -46,11 +45,15 @@ cdef inline void add_outputs(
         if member:
             for s in range(samples):
                 out[s * outputs + k] = centre + spread * (out[s * outputs + k] + o[k * PANEL + s])
-        else:
-            for s in range(samples):  # apart from the scattered stores, so that it is vectorised
-                column[s] = centre + spread * o[k * PANEL + s]
+        elif outputs == 1:  # apart, so that it is vectorised
             for s in range(samples):
-                out[s * outputs + k] = column[s]
+                out[s] = centre + spread * o[s]
+        elif centre == 0 and spread == 1:
+            for s in range(samples):
+                out[s * outputs + k] = o[k * PANEL + s]
+        else:
+            for s in range(samples):
+                out[s * outputs + k] = centre + spread * o[k * PANEL + s]
 
 
 cdef void visit_for_outputs(void* job, Block* block, Py_ssize_t first) noexcept nogil:

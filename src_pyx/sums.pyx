@@ -140,19 +140,25 @@ def trace(Examples examples not None, weights, int threads):
     return values
 
 
-def jacobian_rows(Examples examples not None, weights, Py_ssize_t first, Py_ssize_t end):
-    """For these examples, [J e]ᵀ: a row for each weight and one of residuals. Padding columns are zeros."""
+def jacobian_rows(Examples examples not None, weights, Py_ssize_t first, Py_ssize_t end, list spare not None):
+    """For these examples, [J e]ᵀ: a row for each weight and one of residuals. Padding columns are zeros.
+
+    The answer is a view of the array that `spare` then holds, and that the next call with this list overwrites.
+    """
     cdef Arena arena = Arena()
     cdef Survey* survey = new_survey(arena, examples, INSPECT, weights, 1)
     if not 0 <= first < end <= examples.lesson.count:
         raise IndexError("these examples do not exist")
     columns = <object>survey.sweep.layout.top.fan_out * round_up(end - first, PANEL)
     survey.out_stride = (columns // PANEL | 1) * PANEL
-    rows = new_array((survey.sweep.layout.parameters + 1, survey.out_stride), REAL, False)
-    survey.sweep.visit, survey.out = visit_for_jacobian, <real*>cnp.PyArray_DATA(rows)
+    size = <object>(survey.sweep.layout.parameters + 1) * survey.out_stride
+    if not spare or len(spare[0]) < size:
+        spare[:] = [new_array((size,), REAL, False)]
+    room = spare[0]
+    survey.sweep.visit, survey.out = visit_for_jacobian, <real*>arena.hold(room, REAL, size)
     survey.sweep.rows, survey.offset = end - first, first
     run_sweep(&survey.sweep, arena, 1)
-    return rows[:, :columns]
+    return room[:size].reshape(-1, survey.out_stride)[:, :columns]
 
 
 cdef struct Total:

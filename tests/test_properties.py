@@ -199,7 +199,7 @@ def test_derivatives_agree_with_one_another(seed):
     values, X = draw_rows(rng, pick(rng, ROWS[:-2]), sizes[0], seed % 4 == 0)
     arguments = valid_arguments(engine, network, X, rng.random((len(values), sizes[-1])))
     examples = engine.Examples(*arguments["Examples"])
-    rows = engine.jacobian_rows(examples, network.parameters, 0, len(values))
+    rows = engine.jacobian_rows(examples, network.parameters, 0, len(values), [])
     close(rows[:-1] @ rows[-1], -engine.total_gradient(examples, network.parameters, 1)[1])
     step, predictor = rng.normal(size=sizes[0]), engine.Predictor(*arguments["Predictor"])
     change = predictor.outputs(values + 1e-6 * step) - predictor.outputs(values - 1e-6 * step)
@@ -303,7 +303,7 @@ def calls_on(engine, network, built):
             (getattr(engine, name), [built, network.parameters, 1])
             for name in ("total_loss", "total_gradient", "trace")
         ]
-        return [*sums, (engine.jacobian_rows, [built, network.parameters, 1, 4])]
+        return [*sums, (engine.jacobian_rows, [built, network.parameters, 1, 4, []])]
     if isinstance(built, engine.Trainer):
         return [
             (built.write, [0, network.parameters]),

@@ -34,7 +34,7 @@ class Summary:
 
 def _unit(low: Array, high: Array) -> Array:
     """A power of two near each column's largest size, by which it can be divided exactly."""
-    return np.ldexp(1.0, np.clip(np.frexp(np.fmax(np.abs(low), np.abs(high)))[1], -1000, 1000))
+    return np.ldexp(1.0, np.minimum(np.frexp(np.fmax(np.fmax(-low, high), 1e-300))[1], 1000))
 
 
 def _of_dense(chunk: Array, weights: Array) -> Summary:
@@ -93,11 +93,11 @@ QUANTILE_LEVELS = np.linspace(0, 1, 65)
 def quantiles(X: Array, index: Array | None) -> Array:
     """Each column's values at QUANTILE_LEVELS; of a fixed sample of the rows, if there are many."""
     rows = len(X) if index is None else len(index)
-    most = int(np.clip(4_000_000 // X.shape[1], 500, 20_000))
+    most = min(max(4_000_000 // X.shape[1], 500), 20_000)
     chosen = np.arange(rows) if rows <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
     columns = np.ascontiguousarray(X[chosen if index is None else index[chosen]].T)
     columns.sort()  # NaN goes last
-    last = np.maximum(np.count_nonzero(columns == columns, axis=1) - 1, 0)
+    last = np.maximum((columns == columns).sum(axis=1) - 1, 0)
     places, which = QUANTILE_LEVELS[:, None] * last, np.arange(len(columns))
     below, above = (columns[which, end(places).astype(np.intp)].astype(np.float64) for end in (np.floor, np.ceil))
     with np.errstate(all="ignore"):

@@ -99,6 +99,7 @@ class MLPRegressor(RegressorMixin, BaseMLP, LossSetting):
         """Train on one or more columns of numbers. With `warm_start`, go on from the current weights."""
         return self._learn(*self._task(X, y, sample_weight, incremental=False), incremental=False)
 
+    @available_if(lambda estimator: estimator.solver != "lbfgs")
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One more epoch on these rows."""
         return self._learn(*self._task(X, y, sample_weight, incremental=True), incremental=True)

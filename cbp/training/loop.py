@@ -37,10 +37,11 @@ class Member:
         self.validation_loss: list[float] = []
         self.best_epoch: int | None = None
         self.best_parameters: Array | None = None
+        self.verified: Array | None = None  # the last weights, once the run has ended
         self.stop_reason = None if rules.epochs else "epochs"
 
     def advance(self, threads: int, turns: int = 1) -> None:
-        solver = self.solver
+        solver, self.verified = self.solver, None
         while turns and not self.stop_reason:
             loss, turns = solver.advance(threads), turns - 1
             if loss is None and solver.converged and not self.loss:  # no step improves on the starting weights
@@ -52,8 +53,12 @@ class Member:
 
     def verify(self, threads: int) -> None:
         """An epoch's loss need not show what its last step did."""
-        if self.loss and not is_sound(self.solver.objective, self.solver.parameters(), threads):
-            self.stop_reason = "diverged"
+        if self.loss:
+            parameters = self.solver.parameters()
+            if is_sound(self.solver.objective, parameters, threads):
+                self.verified = parameters
+            else:
+                self.stop_reason = "diverged"
 
     def _record(self, loss: float, threads: int) -> None:
         watched, parameters, epoch = loss, None, len(self.loss)
@@ -77,6 +82,8 @@ class Member:
 
     def result(self) -> Array | None:
         """The best weights under validation, otherwise the last; None if it diverged."""
+        if self.verified is not None and self.best_parameters is None:
+            return self.verified
         parameters = self.solver.parameters() if self.best_parameters is None else self.best_parameters
         is_finite = np.isfinite(parameters.min()) and np.isfinite(parameters.max())
         return parameters if is_finite and self.stop_reason != "diverged" else None
