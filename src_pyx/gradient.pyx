@@ -7,7 +7,7 @@ cdef enum:
     PIECE_ROWS = 24 * TILE_ROWS
     SPARSE_PIECE_ROWS = 256
     PIECES = 64  # about so many, where the network is large enough
-    SMALLEST_PIECE = 1024  # weights
+    SMALLEST_PIECE = 256  # weights
 
 cdef struct Piece:
     const Layer* layer

@@ -194,13 +194,24 @@ cdef inline bint is_ready(const Source* source) noexcept nogil:
     )
 
 
+cdef inline bint runs_into_next_row(const Source* source, const Py_ssize_t* rows) noexcept nogil:
+    """Whether a vector loaded from each of these short rows ends within the next. Spare lanes land in padding."""
+    cdef Py_ssize_t s, last = 0, columns = source.scaling.columns
+    if 2 * columns < LANES or source.row_stride != columns * source.size:
+        return False
+    for s in range(PANEL):
+        last = max(last, rows[s])
+    return last + 1 < source.rows
+
+
 cdef void read_strip(const Source* source, const Py_ssize_t* rows, real* staged, real* out) noexcept nogil:
     """out[c, s] = the scaled column c of rows[s]."""
     cdef Py_ssize_t columns = source.scaling.columns, pitch = round_up(columns, LANES), first, square
     cdef const real* starts[LANES]
     cdef bint ready = is_ready(source)
     cdef int v, lane
-    if source.row_starts == NULL and (columns < LANES or source.column_stride != source.size):
+    cdef bint fills_vectors = columns >= LANES or (ready and runs_into_next_row(source, rows))
+    if source.row_starts == NULL and not (fills_vectors and source.column_stride == source.size):
         read_dense(source, rows, True, out)
         return
     for v in range(VECTORS):

@@ -142,7 +142,7 @@ def test_a_row_has_the_same_bits_alone_and_among_others(dtype):
 
 @pytest.mark.parametrize("kind", ["f2", "f4", "f8", ">f8", "i1", "i2", "i4", "i8", "u1", "u2", ">u4", "u4", "u8", "?"])
 def test_any_element_type_and_layout_reads_alike(kind):
-    for columns in (3, 21):
+    for columns in (3, 5, 9, 21):
         network = cbp.Network([columns, 4, 2], "tanh")
         X = np.random.default_rng(1).integers(-9 * (kind[0] in "fi"), 9, (40, columns)).astype(kind)
         expected = network.forward(X.astype(float))
