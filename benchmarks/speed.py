@@ -116,7 +116,7 @@ def draw_chart(path, shapes, times):
         ax.set(title=TITLES[kind], xscale="log", xlabel="time, in multiples of cbp's")
         ticks = [
             tick
-            for tick in ([1, 2, 5, 10, 20] if kind == "bulk" else [1, 3, 10, 30, 100, 300, 1000])
+            for tick in ([1, 2, 5, 10, 20] if kind == "bulk" else [1, 3, 10, 100, 1000])
             if tick < ax.get_xlim()[1]
         ]
         ax.set_xticks(ticks, [f"{tick}×" for tick in ticks])
