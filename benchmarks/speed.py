@@ -115,9 +115,7 @@ def draw_chart(path, shapes, times):
             ax.plot(ratios, range(len(keys)), markers[library], color=colours[library], label=NAMES[library])
         ax.set(title=TITLES[kind], xscale="log", xlabel="time, in multiples of cbp's")
         ticks = [
-            tick
-            for tick in ([1, 2, 5, 10, 20] if kind == "bulk" else [1, 3, 10, 100, 1000])
-            if tick < ax.get_xlim()[1]
+            tick for tick in ([1, 2, 5, 10, 20] if kind == "bulk" else [1, 3, 10, 100, 1000]) if tick < ax.get_xlim()[1]
         ]
         ax.set_xticks(ticks, [f"{tick}×" for tick in ticks])
         ax.minorticks_off()

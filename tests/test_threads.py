@@ -165,7 +165,7 @@ def test_concurrent_predictions_share_the_cores(monkeypatch):
 
     monkeypatch.setattr(threads, "share", spy)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(model.predict, [X] * 4))
+        list(pool.map(model.predict, [np.tile(X, (QUICK_ITEMS // X.size + 1, 1))] * 4))
     assert shares == [2] * 4
 
 
