@@ -81,3 +81,17 @@ def test_the_summary_keeps_text_as_text_and_lists_short():
     facts = summary(train(table, [f"<i>{k % 20:02}" for k in range(len(X))]))
     assert facts["Columns"] == "<b>a</b>, R&D, $1 to $2"
     assert facts["Classes"].endswith("<i>10, <i>11 and 8 more")
+
+
+def test_to_network_refuses_a_model_with_an_empty_column():
+    with pytest.raises(ValueError, match="fills in missing values"):
+        train(np.column_stack([X, np.full(len(X), np.nan)]), AMOUNT).to_network()
+
+
+@pytest.mark.parametrize("task", ["regression", "multilabel", "classification"])
+def test_outputs_are_named_after_the_columns_of_y(task, tmp_path):
+    is_high = np.median(AMOUNT) < AMOUNT
+    y = pytest.importorskip("pandas").DataFrame({"high": is_high, "low": ~is_high}, dtype=int)
+    train(X, y, task=task).to_c(tmp_path / "model.h")
+    labels = (tmp_path / "model.h").read_text().partition("model_label")[2]
+    assert labels.split('"')[1:4:2] == ["high", "low"]

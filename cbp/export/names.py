@@ -21,11 +21,13 @@ def column_names(parts: Parts) -> list[str]:
 
 
 def class_names(parts: Parts) -> list[str]:
-    """Empty for regression."""
-    return [] if parts.target.classes is None else [as_text(label) for label in parts.target.classes]
+    """Empty for regression. If y was a table with a column for each class, the names are those of its columns."""
+    target = parts.target
+    return [] if target.classes is None else [as_text(label) for label in target.names or target.classes]
 
 
 def output_names(parts: Parts) -> list[str]:
-    """The class of each output; a single output for two classes stands for the second."""
+    """The class or column of y of each output; a single output for two classes stands for the second."""
     count = parts.setup.architecture.outputs
-    return class_names(parts)[-count:] or [f"output {k}" for k in range(count)]
+    names = parts.target.names or (f"output {k}" for k in range(count))
+    return class_names(parts)[-count:] or [as_text(name) for name in names]

@@ -2,17 +2,19 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from cbp.export.formula import formula_of
 from cbp.network import Network
 from cbp.parts import Parts
 
 
 def _obstacles(parts: Parts) -> list[str]:
-    shapes = {feature.shape for feature in parts.setup.inputs.features}
+    inputs = parts.setup.inputs
     found = {
         f"is an ensemble of {len(parts.networks)} networks": len(parts.networks) > 1,
-        "softens its inputs": "soft" in shapes,
-        "fills in missing values": "gap" in shapes,
+        "softens its inputs": any(feature.shape == "soft" for feature in inputs.features),
+        "fills in missing values": not np.isnan(inputs.fill).all(),  # an empty column has no "gap" input
     }
     return [obstacle for obstacle, present in found.items() if present]
 
