@@ -194,3 +194,10 @@ def test_the_demo_complains_before_it_trains(file, complaint, tmp_path, monkeypa
     with pytest.raises(SystemExit):
         main(["demo", "--plot", str(tmp_path / file)])
     assert complaint in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("plot", ["boundary", "fit"])
+def test_rows_in_different_orders_are_refused(plot, classifier):
+    pandas = pytest.importorskip("pandas")
+    with pytest.raises(ValueError, match="different orders"):
+        getattr(cbp.plot, plot)(classifier, pandas.DataFrame(PLANE), pandas.Series(SIDE).iloc[::-1])

@@ -10,6 +10,7 @@ from cbp.export.names import class_names, output_names, shortened
 from cbp.model import Model
 from cbp.plot import canvas
 from cbp.plot.canvas import VERBATIM
+from cbp.rows import read_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,9 +58,9 @@ def _draw_counts(ax: "Axes", counts: Array, rows: list[str], columns: list[str])
 def fit(model: Model, X: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
     """Predicted against true values; for classes, a confusion matrix; for multilabel, the outcomes of each label."""
     canvas.require_model(model, "fit")
-    predicted = model.predict(X)
-    truth, score = canvas.encoded_targets(model, y, predicted), model.score(X, y)
-    predicted, names = model.parts.target.encode(predicted), [shortened(name, 20) for name in class_names(model.parts)]
+    schema, target = model.parts.schema, model.parts.target
+    truth, predicted = read_rows(schema, target, X, y).targets, target.encode(model.predict(X))
+    score, names = model.score(X, y), [shortened(name, 20) for name in class_names(model.parts)]
     ax = canvas.axes(ax)
     if model.task == "regression":
         _draw_amounts(ax, truth.astype(np.float64), predicted, output_names(model.parts))

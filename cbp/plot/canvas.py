@@ -1,15 +1,13 @@
-"""What the plots share: axes, colours, legends, and the user's rows."""
+"""What the plots share: axes, colours and legends."""
 
 from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from cbp.checks import Array
-from cbp.data.targets import complete, read_y
 from cbp.export.names import shortened
 from cbp.extras import require
 from cbp.model import Model
-from cbp.rows import require_same_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,15 +30,6 @@ def axes(ax: "Axes | None") -> "Axes":
 def require_model(model: object, plot: str) -> None:
     if not isinstance(model, Model):
         raise TypeError(f"plot.{plot} needs a cbp.Model, as cbp.train returns, not a {type(model).__name__}")
-
-
-def encoded_targets(model: Model, y: Any, X: Any) -> Array:
-    """Class numbers for classification, otherwise a matrix. `X` is any matrix with a row for each of X's."""
-    y = complete(read_y(y)[0])
-    require_same_rows(X, len(y))
-    if not len(y):
-        raise ValueError("X and y have no rows")
-    return model.parts.target.encode(y)
 
 
 def scatter(ax: "Axes", x: Array, y: Array, series: int, crowd: int) -> Any:

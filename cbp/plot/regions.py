@@ -10,6 +10,7 @@ from cbp.export.names import class_names, column_names, shortened
 from cbp.model import Model
 from cbp.plot import canvas
 from cbp.plot.canvas import COLOURS, VERBATIM
+from cbp.rows import read_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,13 +45,13 @@ def boundary(model: Model, X: Any, y: Any, *, margin: float = 0.5, ax: "Axes | N
             f"{schema.columns}; plot.fit works for any model"
         )
     schema.require_numeric("plot.boundary")
-    X = schema.read(X)
-    numbers = canvas.encoded_targets(model, y, model.outputs(X))  # which names any value that the model refuses
-    points = np.asarray(X.toarray() if is_sparse(X) else X, np.float64)
+    rows = read_rows(schema, model.parts.target, X, y)
+    rows.require_usable(model.parts.setup.inputs, model.parts.plan.dtype, schema.names)
+    points = np.asarray(rows.X.toarray() if is_sparse(rows.X) else rows.X, np.float64)
     whole = ~np.isnan(points).any(axis=1)
     if not whole.any():
         raise ValueError("plot.boundary has no point to draw, because every row of X has a missing value")
-    points, numbers = points[whole], numbers[whole]
+    points, numbers = points[whole], rows.targets[whole]
     across, up = map(_span, points.T)
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     scores = model.outputs(grid) if model.networks[0].sizes[-1] > 1 else model.predict_proba(grid)
