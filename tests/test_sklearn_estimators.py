@@ -182,3 +182,8 @@ def test_tables_pass_through(library):
     assert_array_equal(estimator.predict(table[["level", "size"]]), estimator.predict(table))
     assert_array_equal(estimator.predict(table.to_numpy()), estimator.predict(table))
     assert not hasattr(estimator.fit(X, AMOUNTS), "feature_names_in_")
+
+
+def test_a_checkpoint_resumes_without_a_random_state(tmp_path):
+    estimator = CBPRegressor(random_state=None, checkpoint=tmp_path / "run", **SMALL)
+    assert_array_equal(clone(estimator).fit(X, AMOUNTS).predict(X), clone(estimator).fit(X, AMOUNTS).predict(X))

@@ -25,7 +25,9 @@ from cbp.training.api import train
 TINY, EPSILON = np.finfo(float).tiny, np.finfo(float).epsneg
 
 
-def _seed(random_state: Any) -> int:
+def _seed(random_state: Any, checkpoint: Any) -> int | None:
+    if random_state is None and checkpoint is not None:  # a fit that resumes must take the seed that the first one drew
+        return None
     if checks.is_whole(random_state):
         return checks.whole("random_state", random_state, 0)
     return int(check_random_state(random_state).randint(2**31 - 1))
@@ -108,7 +110,8 @@ class _Estimator(BaseEstimator):
 
     def _train(self, X: Any, y: Any, sample_weight: Any, **given: Any) -> Model:
         options = {field.name: getattr(self, field.name) for field in fields(self)} | given
-        options |= {"seed": _seed(options.pop("random_state")), "threads": _threads(options.pop("n_jobs"))}
+        options["seed"] = _seed(options.pop("random_state"), self.checkpoint)
+        options["threads"] = _threads(options.pop("n_jobs"))
         self.model_ = train(X, y, sample_weight=sample_weight, **options)
         self.n_features_in_, names = self.model_.parts.schema.columns, self.model_.feature_names
         if names and all(isinstance(name, str) for name in names):
