@@ -423,3 +423,9 @@ def test_a_killed_worker_changes_nothing(client):
     assert victim not in client.nthreads()
     assert weights_of(model) == weights_of(cbp.dask.train(X, y, **options))
     client.wait_for_workers(2)
+
+
+def test_prediction_takes_a_mapping_of_columns():
+    columns = {"a": [0.0, 1.0, 2.0], "b": [1.0, 0.0, 4.0]}
+    model = cbp.train(columns, [0.5, 1.5, 2.5], hidden=2, epochs=1)
+    assert cbp.dask.predict(model, columns).compute(scheduler="threads").tolist() == model.predict(columns).tolist()

@@ -18,7 +18,7 @@ from cbp.model import Model
 
 
 def _predict(message: bytes, X: Any, number: int, first: float, empty: Array) -> Array:
-    if not np.shape(X)[0]:
+    if np.shape(X)[:1] == (0,):
         return empty
     try:
         return pickle.loads(message).predict(X)
@@ -45,8 +45,9 @@ def predict(model: Model, X: Any) -> dask.array.Array:
         parts.schema.read(X._meta)  # it has no rows, but a missing column shows now
     firsts = np.cumsum([0, *lengths]).tolist()
     empty = parts.target.decode(np.zeros((0, parts.setup.architecture.outputs)), 0.5)
-    # Dask already runs a task on each of a worker's threads.
-    message = dask.delayed(cloudpickle.dumps(Model(replace(parts, threads=1))), pure=False)
+    # Dask already runs a task on each of a worker's threads, and Adam's moments would triple the message.
+    portable = Model(replace(parts, threads=1, sequel=replace(parts.sequel, memories=())))
+    message = dask.delayed(cloudpickle.dumps(portable), pure=False)
     chunks = [
         dask.array.from_delayed(
             dask.delayed(_predict)(message, block, i, firsts[i], empty), (lengths[i], *empty.shape[1:]), meta=empty
