@@ -29,7 +29,7 @@ def _rule(optimizer: MiniBatchOptimizer, weight_decay: float) -> dict[str, Any]:
 
 
 def moments(optimizer: MiniBatchOptimizer) -> tuple[str, ...]:
-    """The names of the arrays in `MiniBatchSolver.memory`."""
+    """The names of the arrays in `MiniBatchSolver.memory`, which are also their names in a model file."""
     return ARRAYS[1 : 3 if isinstance(optimizer, Adam) else 2 if optimizer.momentum else 1]
 
 

@@ -13,14 +13,14 @@ from cbp.data.targets import Target
 from cbp.history import History
 from cbp.network import Network
 from cbp.objective import Setup
-from cbp.optimizers import Adam, MiniBatchOptimizer
+from cbp.optimizers import MiniBatchOptimizer
 from cbp.parts import Parts, Sequel
 from cbp.solvers.base import State
+from cbp.solvers.minibatch import moments
 from cbp.storage import columns, settings
 from cbp.storage.container import Document, Tensors, fields, items, pack, unpack
 
 STOP_REASONS = ("epochs", "goal", "patience", "max_time", "callback", "converged", "interrupted")
-MOMENTS = ("first_moment", "second_moment")
 LARGEST_COUNT = 2**62  # of what the kernels count
 
 
@@ -67,7 +67,7 @@ def _read_history(described: Any, tensors: Tensors) -> History:
 
 def _describe_sequel(sequel: Sequel, tensors: dict[str, Array]) -> Document:
     for i, memory in enumerate(sequel.memories):
-        tensors |= {f"partial_fit.{i}.{name}": memory[name] for name in MOMENTS if name in memory}
+        tensors |= {f"partial_fit.{i}.{name}": value for name, value in memory.items() if np.ndim(value)}
     return {
         "optimizer": sequel.optimizer and settings.describe_optimizer(sequel.optimizer),
         "batch_size": min(sequel.batch_size, LARGEST_COUNT),
@@ -83,9 +83,10 @@ def _read_memory(i: int, counters: Any, tensors: Tensors, optimizer: MiniBatchOp
     epoch, steps = (checks.whole("a counter", value, 0) for value in fields(counters, "epoch", "steps"))
     if max(epoch, steps) >= LARGEST_COUNT:
         raise ValueError("a counter is too large")
-    names = MOMENTS[: 2 if isinstance(optimizer, Adam) else int(optimizer.momentum > 0)]
-    moments = {name: tensors.take(f"partial_fit.{i}.{name}", of.dtype, of.parameter_count) for name in names}
-    return {"epoch": epoch, "steps": steps, **moments}
+    arrays = {
+        name: tensors.take(f"partial_fit.{i}.{name}", of.dtype, of.parameter_count) for name in moments(optimizer)
+    }
+    return {"epoch": epoch, "steps": steps, **arrays}
 
 
 def _read_sequel(described: Any, tensors: Tensors, target: Target, networks: Sequence[Network]) -> Sequel:
