@@ -1,6 +1,6 @@
 """All arithmetic of the network. Compiled once for each instruction set and precision.
 
-Each file uses only those above it.
+Each file uses only those above it, except that layout.pyx looks up the activations' names.
 """
 
 cimport cython

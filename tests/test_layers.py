@@ -1,0 +1,38 @@
+"""Imports point one way, even those inside functions. docs/architecture.md describes the layers."""
+
+import ast
+from pathlib import Path
+
+import cbp
+
+LAYERS = [  # from the bottom up
+    "activations atomic cgroup checks datasets errors extras history losses optimizers threads version",
+    "kernels",
+    "data",
+    "architecture network objective predictor",
+    "rows solvers",
+    "export model partial_fit parts plan score storage",
+    "training",
+    "__init__ __main__ about cli dask plot sklearn",
+]
+HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names.split()}
+
+
+def imported(path):
+    """The modules and packages directly under `cbp` that a file imports."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{path} has a relative import"
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            names = (f"{prefix}{alias.name}.__init__".split(".") for alias in node.names)
+            yield from (name[1] for name in names if name[0] == "cbp")
+
+
+def test_no_module_imports_a_higher_layer():
+    root = Path(cbp.__file__).parent
+    owners = {path: path.relative_to(root).parts[0].removesuffix(".py") for path in root.rglob("*.py")}
+    assert set(owners.values()) == set(HEIGHT)
+    upward = [
+        (str(path), name) for path, owner in owners.items() for name in imported(path) if HEIGHT[name] > HEIGHT[owner]
+    ]
+    assert upward == []
