@@ -14,6 +14,7 @@ from processes import script
 
 import cbp
 from cbp import cgroup, threads
+from cbp.predictor import QUICK_ITEMS
 from cbp.solvers.minibatch import MiniBatchSolver
 from cbp.training import loop
 
