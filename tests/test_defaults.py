@@ -30,11 +30,25 @@ def test_two_spirals(seed):
     assert cbp.train(*spirals(np.arange(97)), seed=seed).score(*spirals(np.arange(96) + 0.5)) >= 0.9
 
 
-@pytest.mark.parametrize(("rows", "noise"), [(20, 0), (200, 0), (300, 0.2), (5000, 0)])
+@pytest.mark.parametrize(("rows", "noise"), [(20, 0), (200, 0), (300, 0.2), (5000, 0), (40_001, 0.2)])
 def test_a_line_is_continued(rows, noise):
     x = np.linspace(0, 10, rows)
     y = 2 * x + 1.5 + noise * np.random.default_rng(0).normal(size=rows)
     assert cbp.train(x, y).predict([11.0])[0] == pytest.approx(23.5, rel=0.03)
+
+
+@pytest.mark.parametrize("seed", [16, 17])
+def test_luck_does_not_give_a_line_steps(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 10, 200)
+    model = cbp.train(x, 2 * x + 1.5 + 0.2 * rng.normal(size=200), seed=seed)
+    assert model.predict([11.0])[0] == pytest.approx(23.5, rel=0.03)
+
+
+def test_a_quick_wave_is_still_followed():
+    x = np.random.default_rng(0).uniform(0, 10, 2000)
+    y = np.sin(8 * x)
+    assert cbp.train(x[:1000], y[:1000]).score(x[1000:], y[1000:]) > 0.9
 
 
 @pytest.mark.parametrize("hidden", ["auto", 10, (64, 64)])
@@ -45,6 +59,19 @@ def test_noise_is_not_learned(hidden):
     assert np.mean((model.predict(fresh) - fresh[:, 0]) ** 2) < 0.25
     model = cbp.train(X, rng.random(500) < 1 / (1 + np.exp(-X[:, 0])), hidden=hidden)
     assert np.mean(abs(model.predict_proba(fresh)[:, 1] - 1 / (1 + np.exp(-fresh[:, 0])))) < 0.12
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", cbp.Huber(0.3), cbp.Quantile(0.5)])
+def test_wild_targets_do_not_decide_the_trials(loss):
+    X = np.random.default_rng(0).uniform(-1, 1, size=(900, 3))
+    truth = np.sin(5 * X[:, 0]) + 2 * X[:, 1] * X[:, 2]
+    y = np.where(np.arange(600) < 18, 999_999, truth[:600])
+    assert cbp.train(X[:600], y, loss=loss).score(X[600:], truth[600:]) > 0.98
+
+
+def test_classes_of_one_row_each():
+    X, y = np.random.default_rng(0).normal(size=(40, 10)), [f"kind {i}" for i in range(40)]
+    assert cbp.train(X, y).score(X, y) == 1
 
 
 def test_ten_rows():

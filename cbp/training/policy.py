@@ -34,6 +34,7 @@ FIRM_STEPS = Recipe("steps", 0.3, 0.15, 0.6)
 SUPPLE = Recipe("steps", 0.1, 0.0, 1.0)
 BARE = Recipe("soft", 0.0, 0.0, 1.0)
 
+CURVE_INPUTS = 3
 FULL_BATCH_EPOCHS = {Steepest: 5000, RProp: 2000, LBFGS: 1000, LevenbergMarquardt: 150}
 # Work is counted in weights times rows met; two cores do some 2e10 in a second.
 MOST_WORK, MOST_WORK_WITH_TRIALS, MOST_ROWS_MET = 4e11, 6e10, 1e7
@@ -69,6 +70,12 @@ class Policy:
         self.numeric = problem.schema.columns - len(problem.schema.categories)
         self.inputs = self.numeric + sum(len(set(codes.values())) for codes in problem.schema.categories.values())
 
+    @property
+    def is_curve(self) -> bool:
+        """Or a surface: users continue these past the data, where steps level off."""
+        free = self.options.scale is None and self._scale("steps") == "steps" and not self.problem.on_cluster
+        return free and self.regression and self.inputs <= CURVE_INPUTS
+
     def candidates(self) -> list[Plan]:
         """Plans for trial fits to choose among, the simplest first; often just one."""
         options, stated = self.options, self.options.stated_optimizer
@@ -80,14 +87,15 @@ class Policy:
             return [self._minibatch(BARE)]
         if options.epochs is not None:
             return [self._minibatch(SMOOTH)]
-        if self.rows < 30:  # too few to hold any out, or to be sure of a class
+        classes = self.problem.target.outputs if self.problem.target.task == "classification" else 0
+        if self.rows < 30 or self.rows <= classes:  # too few to hold any out, or to be sure of a class
             return [self._minibatch(SMOOTH if self.regression or options.hidden is not None else FIRM)]
         recipes = [STIFF, FIRM, SMOOTH] if self.regression else [STIFF, FIRM, THINNED, SMOOTH]
         if self.numeric <= 100 and self._scale("steps") == "steps":
             recipes += [FIRM_STEPS, SUPPLE]
         plans = list(dict.fromkeys(map(self._minibatch, recipes)))
         if self.rows > 40_000:  # so many can hardly be overfitted
-            return [self._minibatch(recipes[-1])]
+            return [self._minibatch(recipe) for recipe in ([SMOOTH, SUPPLE] if self.is_curve else recipes[-1:])]
         costly = plans[-1].epochs * self._epoch_work(plans[-1].hidden, plans[-1].scale) > MOST_WORK_WITH_TRIALS
         return [self._minibatch(SMOOTH)] if costly or self.problem.on_cluster else plans + self._bayesian()
 

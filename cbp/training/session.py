@@ -23,13 +23,14 @@ def _interrupted(fit: Fit) -> Interrupted:
 
 
 def _choose(problem: Problem, options: Options, statistics: Statistics, start: float) -> Plan:
-    plans = Policy(problem, options).candidates()
+    policy = Policy(problem, options)
+    plans = policy.candidates()
     if len(plans) == 1:
         return plans[0]
     trials = Trials(problem, options, statistics, start)
     Fit(problem, options, plans[0], statistics, start)  # so that any fault in the data is named before the work
     try:
-        return trials.choose(plans)
+        return trials.choose(plans, policy.is_curve)
     except KeyboardInterrupt:
         if trials.latest is None:
             raise

@@ -6,9 +6,7 @@ import threading
 import time
 from dataclasses import replace
 
-import numpy as np
-
-from cbp import threads
+from cbp import losses, threads
 from cbp.errors import DivergedError
 from cbp.plan import Plan
 from cbp.training.fit import Fit
@@ -24,6 +22,7 @@ EFFORT = 0.35  # a trial's share of the plan's epochs
 FEW_ROWS, FEWEST_STEPS = 400, 1000  # so few rows make so few steps that a trial cannot spare many
 OUT_OF_THE_RACE = 1.3  # times the lowest loss
 MARGIN = 0.01  # by which a plan must beat each simpler one
+CHANCE = 2.0  # over the root of the rows judged, the share by which luck may lower a loss
 NEGLIGIBLE = 1e-4  # a difference in loss, on scaled targets
 
 
@@ -74,15 +73,17 @@ class Trials:
         loss = held.objective(setup).loss(parameters, 1) / held.count
         return loss + NEGLIGIBLE if math.isfinite(loss) else math.inf
 
-    def choose(self, plans: list[Plan]) -> Plan:
-        """`plans` has the simplest first."""
+    def choose(self, plans: list[Plan], is_curve: bool) -> Plan:
+        """`plans` has the simplest first. For a curve, steps must win by more than chance would give them."""
         splits = min(MOST_SPLITS, math.ceil(ENOUGH_JUDGED / (HELD_OUT * self.problem.rows.count)))
+        doubt = 1 + is_curve * CHANCE / math.sqrt(splits * HELD_OUT * self.problem.rows.count)
         totals, pool = dict.fromkeys(plans, 0.0), threads.Pool()
         try:
             for split in range(splits):
                 racing = list(totals)[::-1]  # the longest fits first, so that the cores finish together
-                losses = pool.map(functools.partial(self._judge, split=split), racing, self.thread_count)
-                totals = {plan: totals[plan] + loss for plan, loss in zip(racing[::-1], losses[::-1], strict=True)}
+                judged = pool.map(functools.partial(self._judge, split=split), racing, self.thread_count)
+                for plan, loss in zip(racing, judged, strict=True):
+                    totals[plan] += loss * (doubt if plan.scale == "steps" else 1)
                 totals = {plan: loss for plan, loss in totals.items() if loss <= OUT_OF_THE_RACE * min(totals.values())}
                 if len(totals) == 1:
                     break
@@ -93,4 +94,11 @@ class Trials:
             self.abandoned.set()
             pool.close()
             self.progress.close()
-        return list(totals)[int(np.argmin([loss * (1 + MARGIN) ** plans.index(plan) for plan, loss in totals.items()]))]
+        # Wild targets add alike to every plan's robust loss, so the margin is a share of at most one spread of y.
+        most = splits * self.problem.target.outputs if losses.is_robust(plans[0].loss) else math.inf
+
+        def handicapped(plan: Plan) -> float:
+            unavoidable = max(0.0, min(totals.values()) - most)
+            return (totals[plan] - unavoidable) * (1 + MARGIN) ** plans.index(plan)
+
+        return min(totals, key=handicapped)
