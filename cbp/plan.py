@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from cbp import activations
 from cbp.architecture import Architecture
 from cbp.losses import Loss
 from cbp.optimizers import Optimizer
+
+SCALES = ("standard", "robust", "soft", "steps")
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Plan:
     seed: int
 
     def architecture(self, inputs: int, outputs: int) -> Architecture:
-        names = (self.activation,) * len(self.hidden) if isinstance(self.activation, str) else self.activation
+        names = activations.for_layers(self.activation, len(self.hidden))
         return Architecture((inputs, *self.hidden, outputs), names, self.output_activation, self.bias, self.dtype)
 
     def batch_rows(self, rows: int) -> int:

@@ -20,7 +20,8 @@ def score(parts: Parts, predict: Callable[[Any], Array], X: Any, y: Any) -> floa
     require_same_rows(predicted, len(y))
     if not len(y):
         raise ValueError("X and y have no rows")
-    if (y.dtype.kind in "US") != (predicted.dtype.kind in "US"):
+    kinds = {y.dtype.kind, predicted.dtype.kind}
+    if len(kinds) > 1 and kinds & set("US"):
         raise ValueError(
             f"y holds values like {y.flat[0].item()!r}, but this model predicts {predicted.flat[0].item()!r}"
         )

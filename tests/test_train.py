@@ -207,3 +207,14 @@ def test_the_repr_shows_the_layers_and_the_ending():
     text = repr(cbp.train(X, CODES, goal=100, **QUICK))
     assert "3-6-3" in text
     assert "goal" in text
+
+
+def test_score_refuses_bytes_for_a_model_of_text_labels():
+    X, y, _ = cbp.datasets.midges()
+    with pytest.raises(ValueError, match="predicts"):
+        cbp.train(X, y, epochs=1).score(X, y.astype(bytes))
+
+
+def test_dropout_is_refused_when_no_activation_leaves_a_hidden_layer():
+    with pytest.raises(ValueError, match="dropout"):
+        cbp.train(*cbp.datasets.midges()[:2], activation=[], dropout=0.2)

@@ -6,7 +6,7 @@ from cbp import activations, checks, losses
 from cbp.data.targets import TASKS
 from cbp.losses import Huber, Loss, Quantile
 from cbp.optimizers import LBFGS, SGD, Adam, LevenbergMarquardt, Optimizer, RProp, SteepestDescent
-from cbp.plan import Plan
+from cbp.plan import SCALES, Plan
 from cbp.storage.container import Document, fields, items
 
 Kinds = dict[str, tuple[Any, tuple[str, ...]]]
@@ -68,9 +68,7 @@ _PLAN_READERS: dict[str, Any] = {
     "shuffle": lambda value: checks.flag("shuffle", value),
     "restarts": lambda value: checks.whole("restarts", value, 1),
     "ensemble": lambda value: checks.whole("ensemble", value, 1),
-    "scale": lambda value: (
-        value is not False and checks.choice("scale", value, ("standard", "robust", "soft", "steps"))
-    ),
+    "scale": lambda value: value is not False and checks.choice("scale", value, SCALES),
     "dtype": checks.precision,
     "seed": lambda value: checks.whole("seed", value, 0),
 }

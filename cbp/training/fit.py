@@ -6,6 +6,7 @@ from dataclasses import replace
 from cbp import checks, threads
 from cbp.architecture import Architecture
 from cbp.checks import Array
+from cbp.errors import TooLargeError
 from cbp.history import History
 from cbp.model import Model
 from cbp.network import Network
@@ -41,9 +42,7 @@ def require_room(plan: Plan, architecture: Architecture, problem: Problem) -> No
     if isinstance(plan.optimizer, LevenbergMarquardt):
         remedy = "use optimizer='lbfgs' or 'adam', or fewer hidden units"
         if count > MOST_PARAMETERS:
-            raise checks.TooLargeError(
-                f"{network} is past Levenberg–Marquardt's limit of {MOST_PARAMETERS:,}; {remedy}"
-            )
+            raise TooLargeError(f"{network} is past Levenberg–Marquardt's limit of {MOST_PARAMETERS:,}; {remedy}")
         checks.require_memory(4 * 8 * count**2, f"Levenberg–Marquardt on {network}", remedy)
     if isinstance(plan.optimizer, MiniBatchOptimizer):
         each = 6 * architecture.itemsize * count + (0 if problem.on_cluster else 8 * rows)

@@ -15,8 +15,7 @@ from cbp.losses import Loss
 from cbp.model import Model
 from cbp.network import Network
 from cbp.optimizers import LevenbergMarquardt, MiniBatchOptimizer, Optimizer
-
-SCALES = ("standard", "robust", "soft", "steps")
+from cbp.plan import SCALES
 
 
 @dataclass(frozen=True)
@@ -188,8 +187,8 @@ def _follow_init(stated: dict[str, Any]) -> None:
 
 def _require_no_clash(options: Options) -> None:
     optimizer = options.stated_optimizer
-    if options.dropout and options.hidden == ():
-        raise ValueError("dropout needs a hidden layer, and hidden is ()")
+    if options.dropout and () in (options.hidden, options.activation):
+        raise ValueError("dropout needs a hidden layer, and hidden or activation is empty")
     if options.loss is not None and options.output_activation is not None:
         losses.require_fit(options.loss, options.output_activation)
     if optimizer is None or isinstance(optimizer, MiniBatchOptimizer):

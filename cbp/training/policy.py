@@ -88,7 +88,7 @@ class Policy:
         if options.epochs is not None:
             return [self._minibatch(SMOOTH)]
         classes = self.problem.target.outputs if self.problem.target.task == "classification" else 0
-        if self.rows < 30 or self.rows <= classes:  # too few to hold any out, or to be sure of a class
+        if self.rows < max(30, 2 * classes):  # too few to hold any out, or to be sure of a class
             return [self._minibatch(SMOOTH if self.regression or options.hidden is not None else FIRM)]
         recipes = [STIFF, FIRM, SMOOTH] if self.regression else [STIFF, FIRM, THINNED, SMOOTH]
         if self.numeric <= 100 and self._scale("steps") == "steps":
