@@ -44,7 +44,7 @@ def seconds(**changes):
 
 
 def serial_share(hidden, batch_size, epochs):
-    """Karp and Flatt's measure: the serial share that would explain the speed-up, so it includes waiting and traffic."""
+    """Karp and Flatt's measure: the serial share that would explain the speed-up, waiting and traffic included."""
     options, cores = {"hidden": hidden, "batch_size": batch_size, "epochs": epochs}, cbp.info()["threads"]
     alone, together = np.min([(seconds(threads=1, **options), seconds(**options)) for _ in range(5)], axis=0)
     return (together / alone - 1 / cores) / (1 - 1 / cores)
