@@ -179,6 +179,10 @@ class Target:
             return len(self.classes)
         return self.shape[0] if self.shape else 1
 
+    def suits(self, outputs: int) -> bool:
+        """Whether a network with so many outputs can learn it. Two classes may share one."""
+        return outputs == self.outputs or (outputs, self.outputs, self.task) == (1, 2, "classification")
+
     def shaped(self, y: Array, name: str = "y") -> Array:
         """y in the shape of a prediction."""
         width = self.shape[0] if self.shape else 1

@@ -26,9 +26,9 @@ class Throttle:
         if time.perf_counter() < self.next_trial or (other == 1 and self.alone < math.inf):
             return [(slice(None), best)]
         self.next_trial = time.perf_counter() + SECONDS_BETWEEN_TRIALS
-        return [(slice(self.trial_steps), other), (slice(self.trial_steps, None), best)][
-            : 1 + (steps > self.trial_steps)
-        ]
+        if steps <= self.trial_steps:
+            return [(slice(None), other)]
+        return [(slice(self.trial_steps), other), (slice(self.trial_steps, None), best)]
 
     def record(self, threads: int, steps: int, seconds: float) -> None:
         if threads == 1:

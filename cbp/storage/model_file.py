@@ -147,7 +147,7 @@ def unpack_model(file: BinaryIO, name: str) -> Parts:
         architecture = plan.architecture(inputs.inputs, outputs)
         if layers != _describe_layers(architecture):
             raise ValueError("the layers do not match the options")
-        if outputs != target.outputs and (outputs, target.outputs, target.task) != (1, 2, "classification"):
+        if not target.suits(outputs):
             raise ValueError(f"there are {outputs} outputs for a target that needs {target.outputs}")
         targets = columns.read_target_scaling(tensors, outputs)
         networks = tuple(_read_network(i, tensors, architecture) for i in range(plan.ensemble))

@@ -93,9 +93,9 @@ class Policy:
         recipes = [STIFF, FIRM, SMOOTH] if self.regression else [STIFF, FIRM, THINNED, SMOOTH]
         if self.numeric <= 100 and self._scale("steps") == "steps":
             recipes += [FIRM_STEPS, SUPPLE]
-        plans = list(dict.fromkeys(map(self._minibatch, recipes)))
         if self.rows > 40_000:  # so many can hardly be overfitted
             return [self._minibatch(recipe) for recipe in ([SMOOTH, SUPPLE] if self.is_curve else recipes[-1:])]
+        plans = list(dict.fromkeys(map(self._minibatch, recipes)))
         costly = plans[-1].epochs * self._epoch_work(plans[-1].hidden, plans[-1].scale) > MOST_WORK_WITH_TRIALS
         return [self._minibatch(SMOOTH)] if costly or self.problem.on_cluster else plans + self._bayesian()
 

@@ -71,7 +71,7 @@ def settle_target(options: Options, y: Evidence) -> Target:
     target = choose_target(y, tasks[0] if len(tasks) == 1 else infer_task(y), options.classes)
     if isinstance(options.init, Network):
         outputs = options.init.sizes[-1]
-        if outputs != target.outputs and (outputs, target.outputs, target.task) != (1, 2, "classification"):
+        if not target.suits(outputs):
             raise ValueError(f"init has {outputs} output(s), but y, read as {target.task}, needs {target.outputs}")
     return target
 

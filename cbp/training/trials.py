@@ -9,6 +9,7 @@ from dataclasses import replace
 from cbp import losses, threads
 from cbp.errors import DivergedError
 from cbp.plan import Plan
+from cbp.rows import Rows
 from cbp.training.fit import Fit
 from cbp.training.options import Options
 from cbp.training.problem import Problem
@@ -49,12 +50,11 @@ class Trials:
         if threading.current_thread() is self.caller:
             self.progress.update()
 
-    def _judge(self, plan: Plan, split: int) -> float:
-        rows, held = self.problem.rows.split(HELD_OUT, plan.seed + split)
+    def _judge(self, rows: Rows, held: Rows, seed: int, plan: Plan) -> float:
         epochs = EFFORT * plan.epochs
         if isinstance(plan.batch_size, int) and rows.count < FEW_ROWS:
             epochs = max(epochs, min(plan.epochs, FEWEST_STEPS * plan.batch_size / rows.count))
-        plan = replace(plan, epochs=math.ceil(epochs), ensemble=1, restarts=1, seed=plan.seed + split)
+        plan = replace(plan, epochs=math.ceil(epochs), ensemble=1, restarts=1, seed=seed)
         try:
             fit = Fit(
                 replace(self.problem, rows=rows, validation=None), self.options, plan, self.statistics, self.start
@@ -81,7 +81,9 @@ class Trials:
         try:
             for split in range(splits):
                 racing = list(totals)[::-1]  # the longest fits first, so that the cores finish together
-                judged = pool.map(functools.partial(self._judge, split=split), racing, self.thread_count)
+                seed = self.options.seed + split
+                judge = functools.partial(self._judge, *self.problem.rows.split(HELD_OUT, seed), seed)
+                judged = pool.map(judge, racing, self.thread_count)
                 for plan, loss in zip(racing, judged, strict=True):
                     totals[plan] += loss * (doubt if plan.scale == "steps" else 1)
                 totals = {plan: loss for plan, loss in totals.items() if loss <= OUT_OF_THE_RACE * min(totals.values())}
