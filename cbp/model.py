@@ -204,8 +204,7 @@ class Model:
         return self._ask(lambda X: self._first.hidden(self._state.widened(X)), X)
 
     def jacobian(self, X: Any) -> Array:
-        """∂ outputs / ∂ X in the user's units, of shape (rows, outputs, features). It is 0 at a missing value."""
-        self._state.schema.require_numeric("jacobian")
+        """∂ outputs / ∂ X in the user's units, of shape (rows, outputs, features); 0 if missing or categorical."""
         X = self._state.schema.read(X)
         try:
             return self._predictor.jacobian(X)
@@ -218,6 +217,24 @@ class Model:
         from cbp._model.score import score
 
         return score(self._state, self.predict, X, y)
+
+    def encode(self, X: Any) -> Array:
+        """The rows as the exports take them.
+
+        Args:
+            X: Rows, in any form that `predict` takes.
+
+        Returns:
+            A new float64 matrix with the columns of training, in their order. It holds numbers as they are, category
+            codes (-1 for a new category), and dates as seconds since 1970. A missing value is NaN.
+
+        Example:
+            >>> import cbp
+            >>> model = cbp.train({"size": [1, 2, 3], "kind": ["a", "b", "a"]}, [1.5, 4, 3.5], hidden=2, epochs=1)
+            >>> model.encode({"kind": ["b", "a"], "size": [2.5, None]}).tolist()
+            [[2.5, 1.0], [nan, 0.0]]
+        """
+        return np.array(dense(self._state.schema.read(X)), np.float64, order="C")
 
     def to_network(self) -> Network:
         """A float64 Network with the scaling folded in, so that its `forward(X)` is `outputs(X)`."""

@@ -53,12 +53,12 @@ def test_equal_encodings_are_computed_once():
     assert [step.dtype for step in steps if step.operation == "cast"] == ["float32", "float64"]
 
 
-@pytest.mark.parametrize("member", ["to_network", "to_c", "to_onnx", "to_torch", "jacobian"])
+@pytest.mark.parametrize("member", ["to_network", "to_c", "to_onnx", "to_torch"])
 def test_text_columns_are_refused(member, tmp_path):
     if member == "to_torch":
         pytest.importorskip("torch")
     table = pytest.importorskip("pandas").DataFrame({"size": X[:, 0], "kind": LABEL})
-    arguments = {"to_c": [tmp_path / "file"], "to_onnx": [tmp_path / "file"], "jacobian": [table]}.get(member, [])
+    arguments = {"to_c": [tmp_path / "file"], "to_onnx": [tmp_path / "file"]}.get(member, [])
     with pytest.raises(ValueError, match=f"{member} needs a model of numeric columns.*'kind'"):
         getattr(train(table, AMOUNT), member)(*arguments)
     assert not list(tmp_path.iterdir())

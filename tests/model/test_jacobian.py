@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from export_cases import AMOUNT, CASES, X, Z, refused, train, trained
+from export_cases import AMOUNT, CASES, LABEL, X, Z, refused, train, trained
 
 
 def central_differences(model, X):
@@ -66,6 +66,15 @@ def test_the_last_axis_follows_the_training_columns():
     table = pytest.importorskip("pandas").DataFrame(X, columns=["a", "b", "c"])
     model = train(table, AMOUNT)
     np.testing.assert_array_equal(model.jacobian(table[["c", "a", "b"]]), model.jacobian(X))
+
+
+def test_a_categorical_column_has_no_slope_and_the_others_keep_theirs():
+    table = {"kind": LABEL, "size": Z[:, 0], "is_big": Z[:, 1] > 0}
+    model = train(table, AMOUNT, dtype="float64")
+    above, below = (model.outputs(table | {"size": Z[:, 0] + step}) for step in (1e-5, -1e-5))
+    slopes = model.jacobian(table)
+    assert_close(slopes[..., 1], (above - below) / 2e-5, 1e-6)
+    assert not slopes[..., [0, 2]].any()
 
 
 @pytest.mark.parametrize("case", ["robust", "missing and steps"])
