@@ -218,6 +218,48 @@ class Model:
 
         return score(self._state, self.predict, X, y)
 
+    def importance(self, X: Any, y: Any) -> dict[Any, float]:
+        """How much the model relies on each column: the rise in its loss when that column is shuffled.
+
+        Args:
+            X: Rows that training has not seen. Of very many, a fixed sample is used.
+            y: Their targets.
+
+        Returns:
+            The rise for each column's name or number, the largest first. By default the loss is the mean squared
+            error in y's units, or the log loss.
+
+        Example:
+            >>> import cbp
+            >>> model = cbp.Model.from_layers([[[0.0], [2.0]]], [None], "tanh", feature_names=["age", "dose"])
+            >>> model.importance([[30, 0], [50, 1]], [0, 2])
+            {'dose': 4.0, 'age': 0.0}
+        """
+        from cbp._model.importance import importance
+
+        return importance(self._predictor, X, y)
+
+    def explain(self, X: Any, background: Any) -> Array:
+        """Why each row's outputs differ from the background's mean: the Shapley value of each column.
+
+        Args:
+            X: The rows to explain.
+            background: Rows to compare them with, such as 100 of the training rows.
+
+        Returns:
+            An array of shape (rows, outputs, features), with the columns in training's order. A row's values sum to
+            its `outputs` less the background's mean. They are exact for few columns, and otherwise sampled.
+
+        Example:
+            >>> import cbp
+            >>> model = cbp.Model.from_layers([[[3.0], [2.0]]], [None], "tanh")
+            >>> model.explain([[2, 0]], background=[[0, 0], [2, 1]]).tolist()
+            [[[3.0, -1.0]]]
+        """
+        from cbp._model.shapley import explain
+
+        return explain(self._predictor, X, background)
+
     def encode(self, X: Any) -> Array:
         """The rows as the exports take them.
 
