@@ -7,7 +7,7 @@ import io
 import os
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from cbp._utils import checks
 from cbp._utils.checks import Array
 from cbp.history import History
 from cbp.network import Network
+
+if TYPE_CHECKING:
+    from cbp._model.stream import Stream
 
 __all__ = ["Model", "load"]
 
@@ -67,6 +70,7 @@ class Model:
 
     def _adopt(self, state: ModelState) -> None:
         self._state, self._predictor, self._low = state, ModelPredictor(state), state.low
+        self._stream: Stream | None = None
         self._first = self._predictor.components[0].terms[0]
         self._takes_arrays_as_they_are = state.is_plain and not state.schema.categories
 
@@ -312,13 +316,17 @@ class Model:
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One more pass over these rows, in place. If it fails, the model stays as it was."""
+        stream, self._stream = self._stream, None  # so that an error or Ctrl-C drops it
+        if stream and sample_weight is None and stream.try_row(X, y):
+            self._state, self._stream = stream.state, stream
+            return self
         from cbp._model.partial_fit import one_more_pass
+        from cbp._model.stream import Stream
 
-        state = one_more_pass(self._state, X, y, sample_weight)
-        if state.is_plain:  # its predictor follows the weights
-            self._state = state
-        else:
-            self._adopt(state)
+        rows = self._state.weighting.rows
+        self._adopt(one_more_pass(self._state, X, y, sample_weight))
+        if sample_weight is None and self._state.weighting.rows == rows + 1:
+            self._stream = Stream(self._state)
         return self
 
     def calibrate(self, X: Any, y: Any) -> Self:

@@ -48,7 +48,7 @@ class PartialFitState:
     batch_size: int
     shuffle: bool
     weight_decay: float
-    memories: tuple[State, ...] = ()  # each network's optimizer state; empty to start afresh
+    memories: Sequence[State] = ()  # each network's optimizer state; empty to start afresh
     cautious: bool = False  # whether the rate is lowered for rows that are already fitted closely
 
 

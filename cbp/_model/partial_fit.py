@@ -2,27 +2,22 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from cbp._model.calibrating import held_out
 from cbp._model.component import Component
+from cbp._model.learner import Learner
 from cbp._model.prediction import full_outputs, learned_targets
 from cbp._model.ranges import widened_ranges
 from cbp._model.selection import greedy_weights
-from cbp._model.state import ModelState
+from cbp._model.state import ModelState, Weighting
 from cbp._nn.dataset import LocalDataset, read_rows, require_reachable
-from cbp._nn.objective import LocalObjective, is_sound
-from cbp._solvers.base import member_seed
-from cbp._solvers.minibatch import MiniBatchSolver
 from cbp._utils import threads
-from cbp._utils.checks import Array
-from cbp.errors import DivergedError
 from cbp.history import History
-from cbp.optimizers import MiniBatchOptimizer
 
-# Adam moves every weight by about its rate, however small the error. A close fit survives only far smaller steps.
-RATE_PER_RESIDUAL, SMALLEST_RATE = 1 / 300, 1e-12
+LEAST_SAY = 0.02  # in an ensemble's weights
 
 
 def _read(state: ModelState, X: Any, y: Any, sample_weight: Any) -> LocalDataset:
@@ -33,84 +28,28 @@ def _read(state: ModelState, X: Any, y: Any, sample_weight: Any) -> LocalDataset
     return rows
 
 
-def _record(history: History, loss: float, seconds: float) -> History:
-    """The list of losses grows in place, since a copy would make each call slower than the last."""
-    best = history.best_epoch
-    if not history.validation_loss and (best is None or loss < history.loss[best]):
-        best = len(history.loss)
-    history.loss.append(loss)
-    return replace(history, best_epoch=best, seconds=history.seconds + seconds)
-
-
-def _pass(
-    component: Component, rows: LocalDataset, width: int, thread_count: int
-) -> tuple[Component, list[Array], float]:
-    """The component with its optimizer's new state, its networks' new weights, and the first one's loss."""
-    settings, config = component.partial_fit, component.config
-    if settings.optimizer is None:
-        raise ValueError(
-            f"partial_fit needs SGD or Adam, and this model's optimizer is {config.optimizer}; "
-            "use cbp.train(X, y, init=model) with all the rows"
-        )
+def _learner(component: Component, rows: LocalDataset, width: int, thread_count: int) -> Learner:
     if not component.learns_targets_as_they_are(width):
         rows = learned_targets(component, rows)
-    if config.task == "regression":
+    if component.config.task == "regression":
         require_reachable(rows.summary(of_targets=True), component.spec)
-    objective, optimizer = rows.objective(component.spec), settings.optimizer
-    if not settings.cautious:
-        return _epoch(component, objective, optimizer, thread_count)
-    # The residual tells nothing of the right rate in raw units, or in the narrow valley that a full-batch solver ends
-    # in. There the rate falls until the pass does no harm.
-    is_delicate = not (config.scale and isinstance(config.optimizer, MiniBatchOptimizer))
-    before = [objective.loss(one.parameters, thread_count) for one in component.networks[: None if is_delicate else 1]]
-    residual = math.sqrt(2 * max(before[0] / objective.total_weight, 0))
-    rate = min(optimizer.learning_rate, max(RATE_PER_RESIDUAL * residual, SMALLEST_RATE))
-    while True:
-        after, weights, loss = _epoch(component, objective, replace(optimizer, learning_rate=rate), thread_count)
-        is_harmless = not is_delicate or sum(objective.loss(own, thread_count) for own in weights) <= sum(before)
-        if is_harmless or rate <= SMALLEST_RATE:
-            return after, weights, loss
-        rate /= 10
+    return Learner(component, rows, thread_count)
 
 
-def _epoch(
-    component: Component, objective: LocalObjective, optimizer: MiniBatchOptimizer, thread_count: int
-) -> tuple[Component, list[Array], float]:
-    settings, config = component.partial_fit, component.config
-    losses, weights, memories = [], [], []
-    for i, network in enumerate(component.networks):
-        solver = MiniBatchSolver(
-            objective,
-            network.parameters,
-            optimizer,
-            batch_size=settings.batch_size,
-            epochs=1,
-            threads=thread_count,
-            shuffle=settings.shuffle,
-            weight_decay=settings.weight_decay,
-            dropout=config.dropout,
-            seed=member_seed(config.seed, i),
-        )
-        if settings.memories:
-            solver.recall(settings.memories[i])
-        with threads.working:
-            while (mean := solver.advance(threads.share(thread_count))) is None:
-                pass
-        weights.append(solver.parameters())
-        if not (math.isfinite(mean) and is_sound(objective, weights[-1], thread_count)):
-            raise DivergedError("partial_fit diverged, so the model is unchanged; check the scale of these rows")
-        losses.append(mean)
-        memories.append(solver.memory())
-    return replace(component, partial_fit=replace(settings, memories=tuple(memories))), weights, losses[0]
+def say(before: int, new: int) -> float:
+    """The share of new rows among all so far. Tiny shares are saved up: one call now and then speaks for all."""
+    if (share := new / (new + before)) >= LEAST_SAY:
+        return share
+    return LEAST_SAY * (int(math.log(before + new) / LEAST_SAY) - int(math.log(before) / LEAST_SAY))
 
 
 def _rebalanced(state: ModelState, rows: LocalDataset) -> ModelState:
-    """New rows are held out until they are learned. They get a say in the weights, by their share of all rows so far.
+    """New rows are held out until they are learned, so they get a say in the weights.
 
-    So networks can outgrow a nearly linear first model. The calibration, which was fitted to that one, fades alike.
+    Networks can then outgrow a nearly linear first model. The calibration, which was fitted to that one, fades alike.
     """
-    share, components = rows.count / (rows.count + state.weighting.rows), state.components
-    if len(components) > 1:
+    share, components = say(state.weighting.rows, rows.count), state.components
+    if len(components) > 1 and share:
         outputs = [full_outputs(one, state.outputs, rows) for one in components]
         weights = greedy_weights(held_out(state, rows), outputs)
         components = tuple(
@@ -125,21 +64,36 @@ def _rebalanced(state: ModelState, rows: LocalDataset) -> ModelState:
     return replace(state, components=components, calibration=faded)
 
 
+def with_memories_of(learners: Sequence[Learner], state: ModelState) -> ModelState:
+    components = tuple(
+        replace(one, partial_fit=replace(one.partial_fit, memories=learner.memories))
+        for one, learner in zip(state.components, learners, strict=True)
+    )
+    return replace(state, components=components)
+
+
+def recorded(state: ModelState, rows: int, loss: float, start: float) -> ModelState:
+    """With one more pass in its history, whose list of losses grows in place: a copy would slow each call more."""
+    history, weighting, best = state.history, state.weighting, state.history.best_epoch
+    if not history.validation_loss and (best is None or loss < history.loss[best]):
+        best = len(history.loss)
+    history.loss.append(loss)
+    seconds, new = history.seconds + time.perf_counter() - start, object.__new__(ModelState)
+    vars(new).update(  # `replace` would take a third of a single row's time
+        vars(state),
+        history=History(history.loss, history.validation_loss, best, seconds, history.stop_reason),
+        weighting=Weighting(weighting.mean_weight, weighting.class_weights, weighting.rows + rows),
+    )
+    return new
+
+
 def one_more_pass(state: ModelState, X: Any, y: Any, sample_weight: Any) -> ModelState:
     """The state after the pass. Its networks are the same objects, changed only once every one has succeeded."""
     start, rows, thread_count = time.perf_counter(), _read(state, X, y, sample_weight), threads.count(state.threads)
     state = state if state.is_plain else _rebalanced(state, rows)
-    passes = (_pass(one, rows, state.outputs, thread_count) for one in state.components)
-    components, weights, losses = zip(*passes, strict=True)
-    for component, each in zip(components, weights, strict=True):
-        for network, parameters in zip(component.networks, each, strict=True):
-            network.parameters[:] = parameters
-    return replace(
-        state,
-        components=components,
-        history=_record(state.history, losses[0], time.perf_counter() - start),
-        validation_score=None,
-        intervals=None,
-        ranges=widened_ranges(state, rows),
-        weighting=replace(state.weighting, rows=state.weighting.rows + rows.count),
-    )
+    learners = [_learner(one, rows, state.outputs, thread_count) for one in state.components]
+    losses = [learner.run() for learner in learners]
+    for learner in learners:
+        learner.commit()
+    state = replace(state, validation_score=None, intervals=None, ranges=widened_ranges(state, rows))
+    return recorded(with_memories_of(learners, state), rows.count, losses[0], start)

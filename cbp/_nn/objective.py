@@ -13,6 +13,7 @@ import numpy as np
 from cbp import _kernels
 from cbp._config import activations
 from cbp._data.encoding import Encoding
+from cbp._data.input_checks import largest_input
 from cbp._data.matrix import Matrix
 from cbp._utils.checks import Array
 from cbp._utils.pool import Pool
@@ -38,6 +39,14 @@ class ObjectiveSpec:
         """For a network that takes X and the targets as they are."""
         inputs, targets = Encoding.identity(architecture.sizes[0]), Encoding.identity(architecture.outputs)
         return cls(architecture, inputs, targets, loss, ceiling)
+
+    @functools.cached_property
+    def harmless_weight(self) -> float:
+        """Smaller weights cannot make the loss overflow: a layer multiplies a signal by at most 1 + fan_in × weight."""
+        architecture, fan_ins = self.architecture, self.architecture.sizes[:-1]
+        room = math.log(largest_input(architecture.dtype) / 1000) - sum(map(math.log, fan_ins))
+        weight = math.exp(room / len(fan_ins)) - 1 / min(fan_ins)
+        return 0.0 if architecture.output_activation == "exp" else weight
 
 
 class Objective(Protocol):
@@ -155,10 +164,8 @@ class LocalObjective:
 
 def is_sound(objective: Objective, parameters: Array, threads: int) -> bool:
     """Whether these weights, and the loss that they give, are finite. Only large weights cost a pass over the rows."""
-    architecture, largest = objective.spec.architecture, max(-float(parameters.min()), float(parameters.max()))
-    limit = float(np.finfo(architecture.dtype).max)
-    if not largest <= limit:
-        return False
-    growth = sum(math.log1p(largest * fan_in) for fan_in in architecture.sizes[:-1])  # at most, from input to output
-    harmless = architecture.output_activation != "exp" and growth < math.log(math.sqrt(limit) / 1000)
-    return harmless or math.isfinite(objective.loss(parameters, threads))
+    largest = max(-parameters.item(parameters.argmin()), parameters.item(parameters.argmax()))  # quicker than `max`
+    if largest < objective.spec.harmless_weight:
+        return True
+    is_finite = largest <= float(np.finfo(objective.spec.architecture.dtype).max)
+    return is_finite and math.isfinite(objective.loss(parameters, threads))
