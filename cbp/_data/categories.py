@@ -11,7 +11,8 @@ import numpy as np
 
 from cbp._data.columns import Column
 from cbp._data.row_error import RowError
-from cbp._data.values import DATE_TYPES, Value, is_date, is_number, numeric_values, parse_text, plain_value
+from cbp._data.times import EXAMPLES, PLURALS, TimeKind, read_time
+from cbp._data.values import Value, folded, is_date, is_number, numeric_values, parse_text, plain_value
 from cbp._utils.checks import Array
 
 MOST_VALUES = 50_000  # remembered for a column
@@ -21,7 +22,7 @@ IDENTIFIER_ROWS, IDENTIFIER_SHARE = 20, 0.9  # in fewer rows, even a category's 
 UNSEEN = -1
 
 AS_CATEGORIES = "if its values are categories, give it a categorical type"
-DATE_REMEDY = "turn it into numbers (such as days since a fixed date, or the month), or drop it"
+DATE_REMEDY = "convert it with its format named, as pandas.to_datetime(column, format='%d/%m/%Y') does"
 
 
 @dataclass(frozen=True)
@@ -41,24 +42,46 @@ class DistinctValues:
         return RowError(f"{self.place} has {what} {self.values[code]!r:.60} in row ", int(row), remedy)
 
 
-def read_distinct(column: Column, index: Array | None, place: str) -> DistinctValues:
-    """Values that only rows outside `index` hold become missing."""
+def distinct_cells(column: Column, index: Array | None, place: str) -> DistinctValues:
+    """Values that only rows outside `index` hold become missing. Objects that are no `Value` stay as they are."""
     cells, codes = column.factorize()
     counts = np.bincount(codes if index is None else codes[index], minlength=len(cells)).tolist()
     values = [plain_value(cell) if count else None for cell, count in zip(cells, counts, strict=True)]
+    return DistinctValues(values, counts, codes, index, place)
+
+
+def read_distinct(column: Column, index: Array | None, place: str) -> DistinctValues:
+    return as_values(distinct_cells(column, index, place), column.is_categorical)
+
+
+def as_values(distinct: DistinctValues, is_categorical: bool) -> DistinctValues:
+    """Refuses other objects than text, numbers and booleans, unless they are categories."""
+    values, place = distinct.values, distinct.place
     for code, value in enumerate(values):
         if value is None or isinstance(value, Value):
             continue
-        if column.is_categorical:  # of intervals, periods and the like
+        if is_categorical:  # of intervals, periods and the like
             values[code] = str(value)
-        elif isinstance(value, DATE_TYPES) or type(value).__name__ == "Period":
-            raise ValueError(f"{place} holds dates or times, such as {value}; {DATE_REMEDY}")
+        elif time := read_time(value):
+            raise ValueError(
+                f"{place} holds {PLURALS[time[0]]}, such as {value}, where other rows or training have other values; "
+                "give the column one type"
+            )
         else:
             raise ValueError(
                 f"{place} holds {type(value).__name__} values, such as {value!r:.60}; "
                 "turn it into real numbers or text, or drop it"
             )
-    return DistinctValues(values, counts, codes, index, place)
+    return distinct
+
+
+def why_no_time(value: Any) -> str:
+    """About the value that keeps a column from being read as times."""
+    if read_time(value):
+        return f"but of several kinds, of which {value!r} is one; give the column one type"
+    if is_date(value):
+        return f"such as {value!r}, which is ambiguous or not valid ISO 8601 ({EXAMPLES['date']}); {DATE_REMEDY}"
+    return f"but also {value!r:.60}; make that a missing value (see na_values= of pandas.read_csv)"
 
 
 def _order(value: Value) -> tuple[bool, Any]:
@@ -102,9 +125,8 @@ class ValueCounts:
 
     def _require_categories(self, place: str) -> None:
         if self._are_most(dates := list(filter(is_date, self.counts))):
-            raise ValueError(
-                f"{place} holds dates or times as text, such as {dates[0]!r}; {DATE_REMEDY}; {AS_CATEGORIES}"
-            )
+            stray = next((value for value in self.counts if not read_time(value)), dates[0])
+            raise ValueError(f"{place} holds dates or times as text, {why_no_time(stray)}; {AS_CATEGORIES}")
         texts = [value for value in self.counts if isinstance(value, str)]
         if self._are_most(numeric_values(self.counts)):
             strays = [text for text in texts if not is_number(text)] or [
@@ -137,7 +159,7 @@ class ValueCounts:
 
     def extend(self, known: Mapping[Value, int]) -> dict[Value, int]:
         """`known`, with further codes for values that are new, or that shared a code and are common in these rows."""
-        matcher, sharing = _CategoryMatcher(known), Counter(known.values())
+        matcher, sharing = CategoryMatcher(known), Counter(known.values())
         new: Counter[Value] = Counter()
         rare: Counter[Value] = Counter()
         for value, count in self.counts.items():
@@ -200,14 +222,53 @@ def to_numbers(distinct: DistinctValues) -> Array:
         raise ValueError(f"{distinct.place} has a whole number that is too large for float64; rescale it") from None
 
 
-class _CategoryMatcher:
+def time_kind(distinct: DistinctValues) -> TimeKind | None:
+    """The kind of time that all of the values are, if there is one."""
+    values = [value for value in distinct.values if value is not None]
+    if not (values and read_time(values[0])):
+        return None
+    kinds = {time[0] if time else None for time in map(read_time, values)}
+    if kinds == {"time", "duration"} and all(isinstance(value, str) for value in values):
+        return "duration"
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+def to_seconds(distinct: DistinctValues, kind: TimeKind) -> Array:
+    """The column as float64, with NaN for a missing value."""
+    seconds = []
+    for code, value in enumerate(distinct.values):
+        time = (kind, math.nan) if value is None else read_time(value, kind)
+        if not time or time[0] != kind:
+            remedy = f", but training saw {PLURALS[kind]} there; give it that type, or text like {EXAMPLES[kind]}"
+            if not time and is_date(value or ""):
+                remedy = f", which is ambiguous or not valid ISO 8601 ({EXAMPLES[kind]}); {DATE_REMEDY}"
+            raise distinct.error(code, "the value", remedy)
+        seconds.append(time[1])
+    return np.array(seconds)[distinct.codes]
+
+
+class CategoryMatcher:
     """Finds a value among a column's known categories.
 
     File readers guess each column's type anew, so 7, 7.0 and "7" find one another, as do True and "true".
+    Text also finds the one known value from which it differs only in case or character width.
     """
 
     def __init__(self, known: Mapping[Value, int]) -> None:
-        self.known, self.kinds = known, set(map(type, known))
+        self.known = known
+
+    @functools.cached_property
+    def kinds(self) -> set[type]:
+        return set(map(type, self.known))
+
+    @functools.cached_property
+    def lookalikes(self) -> dict[str, list[Value]]:
+        """The known texts that have each folded form."""
+        lookalikes: dict[str, list[Value]] = {}
+        for text in self.known:
+            if isinstance(text, str):
+                lookalikes.setdefault(folded(text), []).append(text)
+        return lookalikes
 
     @functools.cached_property
     def spellings(self) -> dict[Value, list[Value]]:
@@ -222,6 +283,8 @@ class _CategoryMatcher:
         """The known values that it stands for, all of one code. None if it is ambiguous, or of the wrong type."""
         if value in self.known:
             return [value]
+        if isinstance(value, str) and len(alike := self.lookalikes.get(folded(value), [])) == 1:
+            return alike
         parsed = parse_text(value) if isinstance(value, str) else value
         if self.kinds == {bool}:
             is_foreign = parsed not in (0, 1)
@@ -242,12 +305,12 @@ class _CategoryMatcher:
         return bool(parsed) if self.kinds == {bool} else value if parsed is None else parsed
 
 
-def to_codes(distinct: DistinctValues, known: Mapping[Value, int]) -> Array:
+def to_codes(distinct: DistinctValues, matcher: CategoryMatcher) -> Array:
     """The column as category codes, with NaN for a missing value and UNSEEN for an unknown category."""
+    known = matcher.known
     table = [math.nan if value is None else known.get(value, UNSEEN) for value in distinct.values]
     if UNSEEN not in table:
         return np.array(table, np.float32)[distinct.codes]
-    matcher = _CategoryMatcher(known)
     for code, value in enumerate(distinct.values):
         if table[code] != UNSEEN or value is None:
             continue

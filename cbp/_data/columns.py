@@ -1,4 +1,4 @@
-"""Adapters that read one column of any table library, as numbers or as distinct values and their codes."""
+"""Adapters that read one column of any table library, as numbers, as times, or as distinct values and codes."""
 
 from decimal import Decimal
 from typing import Any, NamedTuple, Protocol
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from cbp._data.imports import if_imported
+from cbp._data.times import Times, times_of_array
 from cbp._utils.checks import Array
 
 FEW_ROWS = 1000  # below this, Python is quicker than a query
@@ -27,6 +28,9 @@ class Column(Protocol):
 
     def numbers(self) -> Array | None:
         """With NaN for a missing value; None unless the column's type promises numbers."""
+
+    def times(self) -> Times | None:
+        """None unless the library can give the whole column as dates or durations. Its cells may still be times."""
 
     def factorize(self) -> Factorized: ...
 
@@ -74,6 +78,9 @@ class ArrayColumn:
         except OverflowError:
             return None
 
+    def times(self) -> Times | None:
+        return times_of_array(self.array)
+
     def factorize(self) -> Factorized:
         # tolist would turn nanosecond dates into integers
         return _factorize_list(list(self.array) if self.array.dtype.kind in "Mm" else self.array.tolist())
@@ -91,6 +98,16 @@ class PandasColumn:
         if self.series.hasnans:
             return self.series.to_numpy(np.float64, na_value=np.nan)
         return self.series.to_numpy(getattr(self.series.dtype, "numpy_dtype", None))
+
+    def times(self) -> Times | None:
+        series = self.series
+        if series.dtype.kind not in "Mm":
+            return None
+        if isinstance(series.dtype, if_imported("pandas", "ArrowDtype")):
+            import narwhals.stable.v2 as nw
+
+            return NarwhalsColumn(nw.from_native(series.array.__arrow_array__(), series_only=True)).times()
+        return times_of_array((series.dt.tz_localize(None) if series.dtype.kind == "M" else series).to_numpy())
 
     def factorize(self) -> Factorized:
         if isinstance(self.series.dtype, if_imported("pandas", "ArrowDtype")):
@@ -123,6 +140,14 @@ class NarwhalsColumn:
         if self.dtype in (nw.Decimal, nw.Int128, nw.UInt128):
             return self.series.cast(nw.Float64).to_numpy()
         return self.series.to_numpy() if self.dtype.is_numeric() else None
+
+    def times(self) -> Times | None:
+        import narwhals.stable.v2 as nw
+
+        if self.dtype not in (nw.Date, nw.Datetime, nw.Duration):
+            return None
+        is_zoned = getattr(self.dtype, "time_zone", None)
+        return times_of_array((self.series.dt.replace_time_zone(None) if is_zoned else self.series).to_numpy())
 
     def factorize(self) -> Factorized:
         import narwhals.stable.v2 as nw

@@ -1,5 +1,6 @@
 """The schema, which records the columns that a model was trained on, and reads new rows to match them."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,9 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from cbp._data.categories import ValueCounts, read_distinct, to_codes, to_numbers
+from cbp._data.categories import (
+    CategoryMatcher,
+    ValueCounts,
+    as_values,
+    distinct_cells,
+    read_distinct,
+    time_kind,
+    to_codes,
+    to_numbers,
+    to_seconds,
+)
+from cbp._data.columns import Column
 from cbp._data.matrix import CHUNK_ITEMS, Matrix, as_matrix, is_sparse, require_width
-from cbp._data.table import Table, as_cells, is_pandas, is_series, named_table, of_array, plain_name
+from cbp._data.row_error import RowError, joined
+from cbp._data.table import Table, as_cells, is_pandas, is_series, named_table, of_array, plain_name, require_separated
+from cbp._data.times import TimeKind, read_time
 from cbp._data.values import normalise_text, plain_value
 from cbp._utils import checks
 from cbp._utils.checks import Array
@@ -28,7 +42,7 @@ def open_columns(X: Any, name: str, columns: int | None = None) -> Table | Matri
         if table := named_table(X, name):
             return table
         X = as_cells(X, name)
-        if X.dtype.kind in "OUST":
+        if X.dtype.kind in "OUSTMm":
             return of_array(X, name, columns)
     return as_matrix(X, name, columns)
 
@@ -57,15 +71,21 @@ def _fits_float32(values: Array) -> bool:
 
 @dataclass(frozen=True)
 class Schema:
-    """The count and names of X's columns in training, and the categories of those that are not numeric."""
+    """The count and names of X's columns in training, and what those hold that are not numeric."""
 
     columns: int
     names: tuple[Any, ...] | None = None
     # For each text, boolean or categorical column: the code, from 0, of each value. Rare values share one.
     categories: dict[int, dict[Any, int]] = field(default_factory=dict)
+    # The columns that are read as seconds: since 1970 for a "date", since midnight for a "time", or of a "duration".
+    times: dict[int, TimeKind] = field(default_factory=dict)
+
+    @functools.cached_property
+    def _matchers(self) -> dict[int, CategoryMatcher]:
+        return {column: CategoryMatcher(known) for column, known in self.categories.items()}
 
     def read(self, X: Any, name: str = "X", index: Array | None = None) -> Matrix:
-        """New rows as a matrix of numbers and codes, with NaN for a missing value and -1 for an unseen value.
+        """New rows as a matrix of numbers, seconds and codes, with NaN for a missing value and -1 for an unseen one.
 
         Rows outside `index` keep their places, but nothing in them is an error.
         """
@@ -127,6 +147,7 @@ class Schema:
             given, wanted = list(map(_normalise_name, given)), list(map(_normalise_name, wanted))
         places = {key: place for place, key in enumerate(given)}
         if missing := [key for key, form in zip(self.names, wanted, strict=True) if form not in places]:
+            require_separated(table, name)
             raise ValueError(
                 f"{name} lacks the column(s) {missing} that the model was trained on; it has {table.names[:20]}"
             )
@@ -135,7 +156,7 @@ class Schema:
         return [places[key] for key in wanted]
 
     def _read_few(self, table: Table, places: Sequence[int]) -> Array | None:
-        """None unless there are few cells, and each is a plain number, a missing value or a known category."""
+        """None unless there are few cells, and each is a plain number, a time, a missing value or a known category."""
         if table.cells is None or not 0 < table.rows * table.width <= FEW_CELLS:
             return None
         try:
@@ -145,6 +166,10 @@ class Schema:
                     if (code := codes.get(row[column])) is None and (value := plain_value(row[column])) is not None:
                         code = codes[value]
                     row[column] = code
+                for column, kind in self.times.items():
+                    if not (time := read_time(row[column])) or time[0] != kind:
+                        return None
+                    row[column] = time[1]
                 if not QUICK_TYPES.issuperset(map(type, row)):
                     return None
             return np.array(rows, dtype=np.float64)
@@ -152,15 +177,18 @@ class Schema:
             return None
 
     def _read_columns(self, table: Table, places: Sequence[int], name: str, index: Array | None) -> Array:
+        faults: dict[int, ValueError] = {}
+
         def values(column: int) -> Array:
-            source, place = table.column(places[column]), _describe_column(self.names, column, name)
-            if column in self.categories:
-                return to_codes(read_distinct(source, index, place), self.categories[column])
-            numbers = source.numbers()
-            return to_numbers(read_distinct(source, index, place)) if numbers is None else numbers
+            try:
+                return self._read_column(table.column(places[column]), column, name, index)
+            except ValueError as error:
+                faults[column] = error
+                return np.zeros(table.rows)
 
         numeric = (column for column in range(self.columns) if column not in self.categories)
-        is_narrow = table.rows * self.columns > CHUNK_ITEMS and all(_fits_float32(values(column)) for column in numeric)
+        is_large = table.rows * self.columns > CHUNK_ITEMS
+        is_narrow = is_large and not self.times and all(_fits_float32(values(column)) for column in numeric)
         dtype = np.dtype(np.float32 if is_narrow else np.float64)
         checks.require_memory(
             table.rows * self.columns * dtype.itemsize, f"reading {name}", "use fewer rows, a sparse matrix or cbp.dask"
@@ -173,7 +201,23 @@ class Schema:
                 for column, source in enumerate(group, first):
                     matrix[row : row + step, column] = source[row : row + step]
             group.clear()  # before the next one is made
+        if faults:
+            raise joined([faults[column] for column in sorted(faults)])
         return matrix
+
+    def _read_column(self, source: Column, column: int, name: str, index: Array | None) -> Array:
+        place = _describe_column(self.names, column, name)
+        if column in self.categories:
+            return to_codes(read_distinct(source, index, place), self._matchers[column])
+        if kind := self.times.get(column):
+            times = source.times()
+            return (
+                times.seconds
+                if times and times.kind == kind
+                else to_seconds(distinct_cells(source, index, place), kind)
+            )
+        numbers = source.numbers()
+        return to_numbers(read_distinct(source, index, place)) if numbers is None else numbers
 
     def shared_code(self, column: int) -> int | None:
         """The code that a column's rare values share, if there is one."""
@@ -195,9 +239,9 @@ class ColumnStats:
 
     columns: int
     names: tuple[Any, ...] | None = None
-    value_counts: dict[int, ValueCounts] = field(
-        default_factory=dict
-    )  # of the columns whose type does not promise numbers
+    value_counts: dict[int, ValueCounts] = field(default_factory=dict)  # of the columns that may not be numeric
+    times: dict[int, TimeKind] = field(default_factory=dict)
+    faults: dict[int, ValueError] = field(default_factory=dict)  # kept, so that one error can name them all
 
     def merge(self, other: "ColumnStats") -> "ColumnStats":
         if (self.columns, self.names) != (other.columns, other.names):
@@ -207,15 +251,21 @@ class ColumnStats:
         value_counts = self.value_counts | other.value_counts
         for column in self.value_counts.keys() & other.value_counts.keys():
             value_counts[column] = self.value_counts[column].merge(other.value_counts[column])
-        return ColumnStats(self.columns, self.names, value_counts)
+        # Where parts disagree on a column of times, reading the rows will name a value that does not fit.
+        return ColumnStats(self.columns, self.names, value_counts, other.times | self.times, other.faults | self.faults)
 
     def schema(self, in_detail: bool = False) -> Schema:
-        """Raises for a column that cannot be used safely."""
-        codes = {
-            column: self.value_counts[column].codes(_describe_column(self.names, column), in_detail)
-            for column in sorted(self.value_counts)
-        }
-        return Schema(self.columns, self.names, {column: found for column, found in codes.items() if found})
+        """Raises for the columns that cannot be used safely."""
+        categories, faults = {}, dict(self.faults)
+        for column in sorted(self.value_counts.keys() - self.times.keys()):
+            try:
+                if codes := self.value_counts[column].codes(_describe_column(self.names, column), in_detail):
+                    categories[column] = codes
+            except ValueError as error:
+                faults[column] = error
+        if faults:
+            raise joined([faults[column] for column in sorted(faults)])
+        return Schema(self.columns, self.names, categories, dict(sorted(self.times.items())))
 
 
 def column_stats(part: Any, index: Array | None = None) -> ColumnStats:
@@ -225,15 +275,31 @@ def column_stats(part: Any, index: Array | None = None) -> ColumnStats:
         return ColumnStats(table.shape[1])
     names = None if table.names is None else tuple(map(plain_name, table.names))
     _require_unique(names or (), names or (), "X")
-    value_counts = {}
+    require_separated(table, "X")
+    stats = ColumnStats(table.width, names)
     for at in range(table.width):
-        column, place = table.column(at), _describe_column(names, at)
-        numbers = column.numbers()
-        if numbers is None:
-            value_counts[at] = ValueCounts.of(read_distinct(column, index, place), column.is_categorical)
-        elif names and names[at] in SAVED_INDEXES and not np.isnan(numbers).all():
+        try:
+            _measure(stats, at, table.column(at), index)
+        except RowError:  # whose number only the caller can correct
+            raise
+        except ValueError as error:
+            stats.faults[at] = error
+    return stats
+
+
+def _measure(stats: ColumnStats, at: int, column: Column, index: Array | None) -> None:
+    place = _describe_column(stats.names, at)
+    if (numbers := column.numbers()) is not None:
+        if stats.names and stats.names[at] in SAVED_INDEXES and not np.isnan(numbers).all():
             raise ValueError(
                 f"{place} looks like row numbers that were saved with the file; drop it (as index_col=0 of "
                 "pandas.read_csv does), or rename it to train on it"
             )
-    return ColumnStats(table.width, names, value_counts)
+    elif times := column.times():
+        stats.times[at] = times.kind
+    else:
+        distinct = distinct_cells(column, index, place)
+        if not column.is_categorical and (kind := time_kind(distinct)):
+            stats.times[at] = kind
+        else:
+            stats.value_counts[at] = ValueCounts.of(as_values(distinct, column.is_categorical), column.is_categorical)

@@ -41,9 +41,10 @@ def is_pandas(X: object, *kinds: str) -> bool:
 
 
 def as_cells(X: Any, name: str) -> Array:
-    """An array in which no number or missing value has been turned into text to suit its neighbours."""
+    """An array in which no number or missing value has been turned into text or a time to suit its neighbours."""
     array = as_array(X, name)
-    return np.array(X, dtype=object) if array.dtype.kind in "US" and not isinstance(X, np.ndarray) else array
+    is_forced = array.dtype.kind in "US" or (array.dtype.kind in "Mm" and isinstance(X, list | tuple))
+    return np.array(X, dtype=object) if is_forced and not isinstance(X, np.ndarray) else array
 
 
 def _of_columns(names: list[Any] | None, columns: Sequence[Column], rows: int) -> Table:
@@ -95,7 +96,8 @@ def is_series(X: Any) -> bool:
 
 def of_array(array: Array, name: str, columns: int | None = None) -> Table:
     array = two_dimensional(array, name, columns)
-    return Table(None, len(array), array.shape[1], lambda at: ArrayColumn(array[:, at]), array.tolist)
+    cells = None if array.dtype.kind in "Mm" else array.tolist  # which would turn nanoseconds into integers
+    return Table(None, len(array), array.shape[1], lambda at: ArrayColumn(array[:, at]), cells)
 
 
 def _of_records(records: Sequence[Mapping[Any, Any]]) -> Table:
@@ -132,6 +134,19 @@ def named_table(X: Any, name: str) -> Table | None:
     if isinstance(X, np.ndarray | np.void) and X.dtype.names:
         return _of_mapping({key: np.atleast_1d(X)[key] for key in X.dtype.names}, name)
     return library_table(X, name)
+
+
+def require_separated(table: Table | None, name: str) -> None:
+    """Refuses a file that was read with the wrong separator, so that its whole header is the name of one column."""
+    if table and table.names and table.width == 1 and isinstance(header := table.names[0], str):
+        separator = max(";\t|,", key=header.count)
+        cells = table.column(0).factorize().cells if separator in header else []
+        texts = [cell for cell in cells if isinstance(cell, str)]
+        if texts and all(separator in text for text in texts[:100]):
+            raise ValueError(
+                f"{name} has a single column, named {header!r:.80}, so its file was read with the wrong separator; "
+                f"read it with sep={separator!r} (in Polars, separator=)"
+            )
 
 
 def require_same_order(**parts: Any) -> None:

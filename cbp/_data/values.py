@@ -44,6 +44,11 @@ def normalise_text(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split()).strip(" \0\u200b\ufeff")
 
 
+def folded(text: str) -> str:
+    """One form for texts that differ only in letter case or character width."""
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+
+
 def plain_value(cell: Any) -> Any:
     """A `Value`, or None for a missing value. Any other object stays as it is."""
     if isinstance(cell, str | bytes):

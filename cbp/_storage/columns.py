@@ -3,11 +3,13 @@
 import math
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 
 from cbp._data.encoding import Encoding, Feature, Shape
 from cbp._data.schema import Schema
 from cbp._data.targets import Target
+from cbp._data.times import TimeKind
 from cbp._storage.container import Count, Record, Size, Tensors, require
 from cbp._storage.values import NUMBER_TYPES, Labels, describe_value, read_value
 from cbp._utils import checks
@@ -32,12 +34,20 @@ class Categories(Record):
     codes: list[Count]
 
 
+class TimeColumn(Record):
+    """A column of dates, times of day or durations."""
+
+    column: Count
+    kind: TimeKind
+
+
 class SchemaRecord(Record):
     """A `Schema` in a file."""
 
     count: Size
     names: list[Any] | None
     categories: list[Categories]
+    times: list[TimeColumn] = msgspec.field(default_factory=list)
 
     @classmethod
     def of(cls, schema: Schema) -> Self:
@@ -45,7 +55,8 @@ class SchemaRecord(Record):
             Categories(column, [describe_value(value) for value in codes], list(codes.values()))
             for column, codes in schema.categories.items()
         ]
-        return cls(schema.columns, _describe_names(schema.names), categories)
+        times = [TimeColumn(column, kind) for column, kind in schema.times.items()]
+        return cls(schema.columns, _describe_names(schema.names), categories, times)
 
     def read(self) -> Schema:
         categories: dict[int, dict[Any, int]] = {}
@@ -55,7 +66,9 @@ class SchemaRecord(Record):
             codes = categories[one.column] = dict(zip(map(read_value, one.values), one.codes, strict=True))
             if len(codes) != len(one.codes) or max(one.codes, default=-1) >= len(codes):
                 raise ValueError(f"column {one.column} repeats a category, or has more codes than categories")
-        return Schema(self.count, _read_names(self.names, self.count), categories)
+        times = {one.column: one.kind for one in self.times if one.column < self.count and one.column not in categories}
+        require(len(times) == len(self.times), "a column of times is listed twice, has categories, or does not exist")
+        return Schema(self.count, _read_names(self.names, self.count), categories, times)
 
 
 class TargetRecord(Record):

@@ -15,6 +15,7 @@ from cbp._config.options import is_unset
 from cbp._data.matrix import is_sparse
 from cbp._data.table import as_cells, named_table
 from cbp._data.targets import checked_y, read_y
+from cbp._data.times import read_time
 from cbp._training.api import train
 from cbp._utils import checks, threads
 from cbp._utils.checks import Array
@@ -44,13 +45,13 @@ def _threads(n_jobs: Any) -> int | None:
 
 
 def _is_table(X: Any) -> bool:
-    """Whether X has names or text, which scikit-learn's reading would lose or refuse."""
+    """Whether X has names, text or times, which scikit-learn's reading would lose or refuse."""
     if not is_sparse(X) and named_table(X, "X") is not None:
         return True
     if not isinstance(X, np.ndarray | list | tuple):
         return False
     cells = as_cells(X, "X")
-    return cells.dtype.kind in "OUT" and any(isinstance(cell, str) for cell in cells.flat)
+    return cells.dtype.kind in "OUTMm" and any(isinstance(cell, str) or read_time(cell) for cell in cells.flat)
 
 
 def _learns_in_parts(estimator: "_Estimator") -> bool:
