@@ -167,8 +167,8 @@ class Schema:
                         code = codes[value]
                     row[column] = code
                 for column, kind in self.times.items():
-                    if not (time := read_time(row[column])) or time[0] != kind:
-                        return None
+                    if kind == "duration" or not (time := read_time(row[column])) or time[0] != kind:
+                        return None  # as a Python object, a duration may have lost its nanoseconds
                     row[column] = time[1]
                 if not QUICK_TYPES.issuperset(map(type, row)):
                     return None
@@ -210,12 +210,9 @@ class Schema:
         if column in self.categories:
             return to_codes(read_distinct(source, index, place), self._matchers[column])
         if kind := self.times.get(column):
-            times = source.times()
-            return (
-                times.seconds
-                if times and times.kind == kind
-                else to_seconds(distinct_cells(source, index, place), kind)
-            )
+            if (times := source.times()) and times.kind == kind:
+                return times.seconds
+            return to_seconds(distinct_cells(source, index, place), kind)
         numbers = source.numbers()
         return to_numbers(read_distinct(source, index, place)) if numbers is None else numbers
 

@@ -43,7 +43,8 @@ def is_pandas(X: object, *kinds: str) -> bool:
 def as_cells(X: Any, name: str) -> Array:
     """An array in which no number or missing value has been turned into text or a time to suit its neighbours."""
     array = as_array(X, name)
-    is_forced = array.dtype.kind in "US" or (array.dtype.kind in "Mm" and isinstance(X, list | tuple))
+    is_list = isinstance(X, list | tuple) and X and not isinstance(X[0], np.ndarray)
+    is_forced = array.dtype.kind in ("USMm" if is_list else "US")
     return np.array(X, dtype=object) if is_forced and not isinstance(X, np.ndarray) else array
 
 

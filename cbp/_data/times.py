@@ -50,6 +50,10 @@ def _clock(text: str) -> datetime.time:
     return datetime.time.fromisoformat("0" * (text[1] == ":") + text)
 
 
+def _since_midnight(time: datetime.time) -> datetime.timedelta:
+    return datetime.datetime.combine(EPOCH, time, None) - EPOCH
+
+
 def _parse(text: str) -> Any:
     """Raises ValueError for a form of ISO 8601 with a value that cannot be, such as 30 February."""
     if not (match := ISO_TEXT.fullmatch(text := text.strip())):
@@ -62,11 +66,7 @@ def _parse(text: str) -> Any:
         import msgspec
 
         return msgspec.convert(text, datetime.timedelta)
-    return (
-        datetime.datetime.combine(EPOCH, _clock(match["clock"] or "0:00"))
-        - EPOCH
-        + datetime.timedelta(int(match["days"]))
-    )
+    return datetime.timedelta(int(match["days"])) + _since_midnight(_clock(match["clock"] or "0:00"))
 
 
 def read_time(cell: Any, expected: TimeKind | None = None) -> tuple[TimeKind, float] | None:
@@ -82,7 +82,7 @@ def read_time(cell: Any, expected: TimeKind | None = None) -> tuple[TimeKind, fl
     elif isinstance(cell, datetime.date):
         return "date", (cell - EPOCH.date()).total_seconds()
     elif isinstance(cell, datetime.time):
-        return "time", (datetime.datetime.combine(EPOCH, cell, None) - EPOCH).total_seconds()
+        return "time", _since_midnight(cell).total_seconds()
     elif isinstance(cell, if_imported("pandas", "Timedelta")):  # which may hold nanoseconds
         return read_time(cell.to_numpy())
     elif isinstance(cell, datetime.timedelta):

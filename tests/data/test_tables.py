@@ -275,11 +275,6 @@ def test_a_bad_cell_at_prediction_is_named(model, rows, column, value, message):
 
 
 REFUSED = {
-    "dates or times,": [
-        cycle(datetime.date(2020, 1, 1), None),
-        cycle(datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)),
-        cycle(datetime.timedelta(1)),
-    ],
     "dates or times as text": [
         cycle(date, date, "unknown")
         for date in (
@@ -308,10 +303,9 @@ def test_unsafe_columns_are_named(frame, cause):
 
 
 def test_unsafe_numpy_types_are_named():
-    for cells in (np.arange(ROWS).astype("M8[ns]"), np.arange(ROWS).astype("m8[ns]"), SIZE + 1j):
-        for X in (pd.DataFrame({"odd": cells}), np.rec.fromarrays([cells], names="odd")):
-            with pytest.raises(ValueError, match=r"column 'odd' of X holds (dates|complex)"):
-                read(X)
+    for X in (pd.DataFrame({"odd": SIZE + 1j}), np.rec.fromarrays([SIZE + 1j], names="odd")):
+        with pytest.raises(ValueError, match=r"column 'odd' of X holds complex"):
+            read(X)
     with pytest.raises(ValueError, match="column 0 of X holds numbers stored as text"):
         read(np.array([SIZE, COLUMNS["town"]]).T)
 
