@@ -289,14 +289,15 @@ class Model:
         return to_network(self._state)
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Write an ONNX graph from raw float64 rows to `outputs`."""
+        """Write an ONNX graph from `encode(X)` to `outputs`. Its metadata says how to make that row without cbp."""
         from cbp.export._onnx import to_onnx
 
         to_onnx(self._state, path)
 
     def to_c(self, path: str | os.PathLike[str], name: str = "model", dtype: Any = "float64") -> None:
-        """Write a C99 header with `NAME_outputs(const double *x, double *out)`, for one raw row.
+        """Write a C99 header with `NAME_outputs(const double *x, double *out)`, for one row of `encode(X)`.
 
+        `NAME_code(column, text)` gives a category's code.
         With `dtype="float32"` it has float for every double, and a model whose digits would not fit is refused.
         """
         from cbp.export._c import to_c
@@ -304,10 +305,10 @@ class Model:
         to_c(self._state, path, name, dtype)
 
     def to_torch(self) -> Any:
-        """A `torch.nn.Module` from raw float64 rows to `outputs`, which can be trained further."""
-        from cbp.export.torch import to_torch
+        """A `torch.nn.Module` from `encode(X)` to `outputs`, which can be trained further."""
+        from cbp.export import torch
 
-        return to_torch(self._state)
+        return torch.Model(self._state)
 
     def _repr_html_(self) -> str:
         from cbp.export._summary import to_html

@@ -17,12 +17,13 @@ from cbp._utils import checks
 from cbp._utils.atomic import write_atomically
 from cbp._utils.checks import Array
 from cbp._utils.version import VERSION
+from cbp.export._c_text import code_function, names_function
 from cbp.export._float32 import require_float32
 from cbp.export._formula import Formula
 from cbp.export._graph import LEAK, Value
+from cbp.export._metadata import column_kinds
 from cbp.export._names import column_names, output_names
 
-LONGEST_STRING = 4095  # bytes; all that C99 promises
 LONGEST_EXPRESSION = 90  # characters; a longer one is given a name
 _TYPES = {"float32": "float", "float64": "double", "int64": "long", "bool": "unsigned char"}
 _SPECIAL = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY"}
@@ -49,6 +50,8 @@ _OPERATIONS = {
     "sigmoid": "(1 / (1 + exp(-{0})))",
     "truncate": "trunc({0})",
     "to_float32": "(double)(float){0}",
+    "is_zero": "(double)({0} == 0)",
+    "ramp": "({0} < 0 ? 0 : {0} > 1 ? 1 : {0})",
     "less": "({0} < {1})",
     "at_least": "({0} >= {1})",
     "isnan": "(isnan({0}) != 0)",
@@ -60,12 +63,6 @@ _NO_FAST_MATH = """\
 #error "this model fills in NaN, which -ffast-math hides; add -fno-finite-math-only"
 #endif
 """
-
-
-def _string(text: str) -> str:
-    """UTF-8, with an octal escape for every byte that could end the string, or start an escape, trigraph or comment."""
-    data = text.encode()[:LONGEST_STRING].decode(errors="ignore").encode()
-    return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\?*/' else f"\\{b:03o}" for b in data) + '"'
 
 
 def _numbers(values: Array) -> list[str]:
@@ -86,7 +83,9 @@ def _in_float(code: str) -> str:
         )
 
 
-def _table(name: str, values: Array) -> list[str]:
+def _table(name: str, values: Array, dtype: str) -> list[str]:
+    with np.errstate(over="ignore"):
+        values = values.astype(dtype) if values.dtype == np.float64 else values
     texts, step = _numbers(values), 4 if values.dtype.kind == "f" else 16
     rows = [f"    {', '.join(texts[i : i + step])}," for i in range(0, len(texts), step)]
     return [f"static const {_TYPES[values.dtype.name]} {name}[{len(texts)}] = {{", *rows, "};"]
@@ -98,12 +97,6 @@ def _block(head: str, lines: list[str]) -> list[str]:
 
 def _each(count: int, index: str = "i") -> str:
     return f"for (long {index} = 0; {index} < {count}; {index}++)"
-
-
-def _lookup(function: str, texts: list[str]) -> list[str]:
-    table = [f"static const char *const names[{len(texts)}] = {{", *(f"    {_string(text)}," for text in texts), "};"]
-    lines = [*table, f'return i >= 0 && i < {len(texts)} ? names[i] : "";']
-    return _block(f"static inline const char *{function}(long i)", lines)
 
 
 def _activation(name: str, y: str, units: int, real: str) -> list[str]:
@@ -131,7 +124,7 @@ class Function:
     """The C function that computes a formula. Steps that go element by element share a loop, and need no array."""
 
     def __init__(self, formula: Formula) -> None:
-        self.tables: list[str] = []
+        self.tables: dict[str, Array] = {}
         self.statements: list[str] = []
         self.elements: dict[Value, Element] = {}
         self.arrays: set[Value] = set()
@@ -150,10 +143,14 @@ class Function:
             text, declarations = self.elements[values[1]]
             self.elements[step] = Element(f"{values[0].name}[(long){text}]", declarations)
         elif step.operation == "table":
-            self.tables += _table(name, step.data)
+            self.tables[name] = step.data
         elif step.operation == "sum":
             self.statements.append(f"double {name}[1] = {{0}};")
             self._loop(values[0], f"{name}[0] +=")
+        elif step.operation == "join":
+            self.statements.append(f"double {name}[{step.width}];")
+            for k, part in enumerate(values):
+                self._loop(part, f"{name}[{sum(one.width for one in values[:k])} + i] =")
         elif step.operation == "softmax":
             self.statements.append(f"double {name}[{step.width}];")
             self._loop(values[0], f"{name}[i] =")
@@ -197,13 +194,15 @@ class Function:
         for h, layers in enumerate(zip(*step.data, strict=True), 1):
             (fan_in, units), activation, y = layers[0].weights.shape, layers[0].activation, f"layer{h}[i]"
             weights, biases, has_biases = f"{name}_w{h}", f"{name}_b{h}", layers[0].biases is not None
-            self.tables += _table(weights, np.stack([layer.weights for layer in layers]))
-            self.tables += _table(biases, np.stack([layer.biases for layer in layers])) if has_biases else []
+            self.tables[weights] = np.stack([layer.weights for layer in layers])
+            if has_biases:
+                self.tables[biases] = np.stack([layer.biases for layer in layers])
             product = f"{_each(units)} {y} += {source}[j] * {weights}[(m * {fan_in} + j) * {units} + i];"
+            skip = [f"if ({source}[j] == 0) continue;"] if h == 1 else []  # as most one-hot inputs are
             lines += [
                 f"{real} layer{h}[{units}]; /* {activation} */",
                 f"{_each(units)} {y} = {f'{biases}[m * {units} + i]' if has_biases else 0};",
-                *_block(_each(fan_in, "j"), [product]),
+                *_block(_each(fan_in, "j"), [*skip, product]),
                 *_activation(activation, y, units, real),
                 "",
             ]
@@ -221,13 +220,13 @@ def to_c(state: ModelState, path: str | os.PathLike[str], name: str, dtype: Any)
         raise ValueError(
             f"name must be a C identifier (ASCII letters, digits and _, with no digit first), not {name!r}"
         )
-    formula = Formula(state, "to_c")
+    formula = Formula(state)
     function, imputes = Function(formula), np.isnan(state.stand_ins).any()  # whether training met missing values
-    signature = f"static inline void {name}_outputs(const double *x, double *out)"
-    code = "\n".join(_block(signature, [*function.tables, "", *function.statements]))
-    if checks.precision(dtype) == "float32":
+    dtype, statements = checks.precision(dtype), function.statements
+    if dtype == "float32":
         require_float32(state)
-        code = _in_float(code)
+        statements = list(map(_in_float, statements))
+    real, tables = _TYPES[dtype], [line for table in function.tables.items() for line in _table(*table, dtype)]
     body = "\n".join(
         [
             "#include <math.h>",
@@ -235,14 +234,12 @@ def to_c(state: ModelState, path: str | os.PathLike[str], name: str, dtype: Any)
             f"#define {name}_INPUTS {formula.input.width}",
             f"#define {name}_OUTPUTS {formula.result.width}",
             "",
-            "/* The name of x[i], in UTF-8. */",
-            *_lookup(f"{name}_column", column_names(state)),
-            "",
-            "/* The class or name of out[i], in UTF-8. */",
-            *_lookup(f"{name}_label", output_names(state)),
-            "",
-            f"/* From one raw row, x[{name}_INPUTS], to out[{name}_OUTPUTS]. A row that cannot be used gives NaN. */",
-            code,
+            names_function(f"{name}_column", "The name of x[i]", column_names(state)),
+            names_function(f"{name}_kind", "The kind of x[i]", column_kinds(state)),
+            names_function(f"{name}_label", "The class or name of out[i]", output_names(state)),
+            *([code_function(name, real, state.schema)] if state.schema.categories else []),
+            f"/* From one row, x[{name}_INPUTS], to out[{name}_OUTPUTS]. A row that cannot be used gives NaN. */",
+            *_block(f"static inline void {name}_outputs(const {real} *x, {real} *out)", [*tables, "", *statements]),
         ]
     )
     # Guarded by content: a second model under the same name must be a compile error, and not be skipped in silence.

@@ -15,6 +15,7 @@ from cbp._model.calibration import FLOOR, Calibration
 from cbp._model.component import Component, Term
 from cbp._model.prediction import LARGEST_EXPONENT
 from cbp._model.state import ModelState
+from cbp._utils.checks import Array
 from cbp.export._graph import Graph, Value, where
 from cbp.export._lookup import widened
 
@@ -30,6 +31,16 @@ def _at_most(value: Value, high: float) -> Value:
 def _soft(u: Value) -> Value:
     size = abs(u)
     return u / where(size < 1e9, (u * u + 1).sqrt(), size)  # the square might overflow
+
+
+_SHAPES: dict[Shape, Callable[[Value], Value]] = {
+    Shape.LINEAR: lambda u: u,
+    Shape.SOFT: _soft,
+    Shape.ONE_HOT: Value.is_zero,
+    Shape.MISSING: lambda u: u,
+    Shape.RAMP: Value.ramp,
+    Shape.LOG: lambda u: where(u < 1, u - 1, _at_most(_at_least(u, 1), 1e30).log()),
+}
 
 
 def _calibrated(outputs: Value, calibration: Calibration) -> Value:
@@ -53,17 +64,17 @@ def _content(encoding: Encoding) -> Hashable:
 
 
 class Formula(Graph):
-    """The graph from a raw row to a model's outputs. Its arrays are the model's own, so copy any that you keep."""
+    """The graph from an encoded row to a model's outputs. Its arrays are the model's own, so copy any that you keep."""
 
-    def __init__(self, state: ModelState, purpose: str) -> None:
-        state.schema.require_numeric(purpose)
+    def __init__(self, state: ModelState) -> None:
         super().__init__(state.schema.columns)
         self._state, x = state, self.input
         if not np.isnan(state.stand_ins).all():
             x = where(x.isnan(), self.table("stand_in", state.stand_ins), x)
-        self._row = widened(x, state.tables) if state.tables else x
+        self._row = widened(x, state.tables, state.schema) if state.tables else x
+        self._checks: list[Value] = []  # each is 0, or NaN for a row that the model would refuse
         self._inputs = self._encode_all([term for component in state.components for term in component.terms])
-        outputs = functools.reduce(operator.add, map(self._weighted, state.components))
+        outputs = functools.reduce(operator.add, [*map(self._weighted, state.components), *self._checks])
         if state.calibration:
             _calibrated(outputs, state.calibration)
 
@@ -89,23 +100,23 @@ class Formula(Graph):
         return self._features(encoding, x, z) if encoding.features else z
 
     def _features(self, encoding: Encoding, x: Value, z: Value) -> Value:
+        """The inputs of each shape are computed together, and then put back in their order."""
+        self._checks.append(z.sum() * 0)  # as no input need pass a column's NaN on
         shapes, columns, slope, offset, gain = map(np.array, zip(*encoding.features, strict=True))
-        if len(set(columns)) < z.width:  # a NaN in a column that no input reads must reach the outputs too
-            z = z + z.sum() * 0
-        column = self.table("column", columns.astype(np.int64))
-        u = z.take(column) * self.table("slope", slope) + self.table("offset", offset)
-        functions: dict[Shape, Callable[[], Value]] = {
-            Shape.LINEAR: lambda: u,
-            Shape.SOFT: lambda: _soft(u),
-            Shape.MISSING: lambda: where(x.isnan(), 1, 0).take(column),
-            Shape.RAMP: lambda: _at_most(_at_least(u, 0), 1),
-            Shape.LOG: lambda: where(u < 1, u - 1, _at_most(_at_least(u, 1), 1e30).log()),
-        }
-        first, *others = map(Shape, np.unique(shapes))
-        y = functions[first]()
-        for shape in others:
-            y = where(self.table(f"is_{shape.name.lower()}", shapes == shape), functions[shape](), y)
-        return y * self.table("gain", gain)
+        parts = []
+        for shape in map(Shape, np.unique(shapes)):
+            own = shapes == shape
+            source = where(x.isnan(), 1, 0) if shape == Shape.MISSING else z
+            u = source.take(self.table("column", columns[own].astype(np.int64)))
+            if shape != Shape.MISSING:
+                u = self._times(u, "slope", slope[own]) + self.table("offset", offset[own])
+            parts.append(self._times(_SHAPES[shape](u), "gain", gain[own]))
+        if len(parts) == 1:
+            return parts[0]
+        return self.join(*parts).take(self.table("order", shapes.argsort(kind="stable").argsort()))
+
+    def _times(self, value: Value, name: str, factors: Array) -> Value:
+        return value if (factors == 1).all() else value * self.table(name, factors)
 
     def _term(self, name: str, term: Term) -> Value:
         mean = self.networks(name, term.networks, self._inputs[term.spec.inputs, term.spec.architecture.dtype])

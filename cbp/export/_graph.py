@@ -1,16 +1,18 @@
 """A calculation on one row, recorded as a list of array operations for an export to spell in its own language.
 
 operation                      operands                 result
-input                                                   the raw row
+input                                                   the encoded row
 table                                                   `data`, an array
 add, subtract, multiply,       values or numbers        element by element; each passes a NaN on
   divide, abs, sqrt, exp, log,
   sigmoid
 truncate, to_float32           a finite value           rounded towards 0, or to the nearest float32; still float64
+is_zero, ramp                  a value                  1 or 0; the value held within 0 and 1. A NaN may be lost
 less, at_least, isnan          values or numbers        booleans; a comparison with NaN is false
 where                          booleans, a, b           a where true, else b
 take                           a value, a table         the elements at the table's positions
 at                             a table, a value         the table's elements at the value's positions
+join                           values                   their elements, one value's after another's
 sum, softmax                   a value                  along the row
 cast                           a value                  the same, in the precision of the networks that take it
 networks                       a cast value             the mean output of the networks in `data`, in float64
@@ -63,6 +65,7 @@ class Value:
     sqrt, exp, log = _operator("sqrt"), _operator("exp"), _operator("log")
     sigmoid, softmax = _operator("sigmoid"), _operator("softmax")
     truncate, to_float32 = _operator("truncate"), _operator("to_float32")
+    is_zero, ramp = _operator("is_zero"), _operator("ramp")
 
     def __gt__(self, number: float) -> "Value":
         return self.graph.apply("less", number, self, dtype="bool")
@@ -114,6 +117,9 @@ class Graph:
 
     def table(self, name: str, values: Array) -> Value:
         return self.record("table", (), len(values), values.dtype.name, values, name)
+
+    def join(self, *parts: Value) -> Value:
+        return self.record("join", parts, sum(part.width for part in parts))
 
     def networks(self, name: str, networks: tuple[Network, ...], inputs: Value) -> Value:
         return self.record("networks", (inputs,), networks[0].sizes[-1], data=[*map(layers_of, networks)], name=name)

@@ -6,6 +6,7 @@ Positions are held as floats. They are small whole numbers, which even float32 k
 import numpy as np
 
 from cbp._data.lookup import LookupTables, split_keys
+from cbp._data.schema import Schema
 from cbp.export._graph import Value, where
 
 ALWAYS_WHOLE = 2.0**52  # from this size on
@@ -26,11 +27,12 @@ def _find(x: Value, entries: Value, before: Value, last: Value, longest: int) ->
     return where(before < position, where(entries.at(position) >= x, position, 0), 0)
 
 
-def widened(x: Value, tables: LookupTables) -> Value:
+def widened(x: Value, tables: LookupTables, schema: Schema) -> Value:
     """The row, and then the columns that the tables add. Levels and cells count from 1, across columns and tables."""
     table = x.graph.table
+    known = {at: np.arange(max(codes.values()) + 1.0) for at, codes in schema.categories.items()} | tables.levels
     used, places = np.unique(tables.sources, return_inverse=True)
-    (first, second), levels = places.reshape(-1, 2).T, [tables.levels[column] for column in used]
+    (first, second), levels = places.reshape(-1, 2).T, [known[column] for column in used]
     counts = np.array([len(own) for own in levels])
     offsets = counts.cumsum() - counts
     level = _find(
@@ -51,8 +53,7 @@ def widened(x: Value, tables: LookupTables) -> Value:
     seconds = table("seconds", np.r_[0.0, offsets[second][owner] + b])
     cell = _find(level.take(table("second", second)), seconds, ends.at(run), ends.at(run + 1), int(lengths.max()))
 
-    width, added = tables.values.shape[1], np.arange(-x.width, tables.columns).clip(0)
+    width, added = tables.values.shape[1], np.arange(tables.columns)
     values = table("cell_values", np.r_[np.zeros(width), tables.values.ravel()])
     looked_up = values.at(cell.take(table("owner", added // width)) * width + table("part", added % width * 1.0))
-    columns = np.arange(len(added))
-    return where(table("is_raw", columns < x.width), x.take(table("raw", columns % x.width)), looked_up)
+    return x.graph.join(x, looked_up)

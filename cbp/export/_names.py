@@ -17,7 +17,9 @@ def shortened(name: str, length: int = 32) -> str:
 
 
 def column_names(state: ModelState) -> list[str]:
-    return [as_text(name) for name in state.schema.names or (f"column {j}" for j in range(state.schema.columns))]
+    names = state.schema.names or [f"column {j}" for j in range(state.schema.columns)]
+    texts = list(map(as_text, names))
+    return texts if len(set(texts)) == len(texts) else list(map(repr, names))  # as for 7 and "7"
 
 
 def table_names(state: ModelState) -> list[str]:

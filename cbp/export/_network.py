@@ -6,6 +6,7 @@ import numpy as np
 
 from cbp._data.encoding import Shape
 from cbp._model.state import ModelState
+from cbp.export._names import column_names
 from cbp.network import Network
 
 
@@ -13,12 +14,14 @@ def _obstacles(state: ModelState) -> list[str]:
     components = state.components
     encodings, count = [one.spec.inputs for one in components], sum(len(one.networks) for one in components)
     shapes = {feature.shape for encoding in encodings for feature in encoding.features}
+    names = column_names(state)
     found = {
         f"is {'a weighted' if len(components) > 1 else 'an'} ensemble of {count} networks": count > 1,
         "has a linear term": any(one.linear for one in components),
         "learned the logarithm of y": any(one.log_gain is not None for one in components),
         "has target encodings": state.tables is not None,
         "is calibrated": state.calibration is not None,
+        f"has the categorical columns {[names[at] for at in state.schema.categories]}": bool(state.schema.categories),
         "softens its inputs": Shape.SOFT in shapes,
         "takes logarithms of its columns": Shape.LOG in shapes,
         "cuts its columns into bins": Shape.RAMP in shapes,
@@ -29,11 +32,10 @@ def _obstacles(state: ModelState) -> list[str]:
 
 
 def to_network(state: ModelState) -> Network:
-    state.schema.require_numeric("to_network")
     if obstacles := _obstacles(state):
         raise ValueError(
             f"to_network needs one plain perceptron, and this model {' and '.join(obstacles)}; train on complete "
-            "columns with hidden= passed, ensemble=1 and scale='standard', or use to_onnx, to_c or to_torch"
+            "numeric columns with hidden= passed, ensemble=1 and scale='standard', or use to_onnx, to_c or to_torch"
         )
     [term] = state.components[0].terms
     inputs, (centre, spread) = term.spec.inputs, term.output_units(state.target.task)

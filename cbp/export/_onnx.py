@@ -1,6 +1,7 @@
 """Writes a model as an ONNX graph.
 
 ONNX Runtime has no float64 kernel for Softplus, LeakyRelu or, in older releases, IsNaN, so these are spelled out.
+Outside the networks a value has the shape (width, rows), in which it gathers whole lines and not single numbers.
 """
 
 import functools
@@ -17,7 +18,7 @@ from cbp._utils.extras import require
 from cbp._utils.version import VERSION
 from cbp.export._formula import Formula
 from cbp.export._graph import LEAK, Layer, Value
-from cbp.export._names import column_names, output_names
+from cbp.export._metadata import metadata
 
 OPSET, IR_VERSION = 13, 7  # those of ONNX 1.8; the onnx package's own defaults are too new for most runtimes
 
@@ -52,6 +53,10 @@ def _one_plus_exp(g: Nodes, x: str) -> str:
     return g("Add", g("Exp", x), 1)
 
 
+def _flat(g: Nodes, table: str) -> str:
+    return g("Reshape", table, np.array([-1], np.int64))
+
+
 # ONNX Runtime's Sigmoid loses the digits of small values, and older releases cannot load x * Sigmoid(x) in float64.
 _FUNCTIONS: dict[str, Callable[..., str]] = {
     "identity": lambda g, x: x,
@@ -65,11 +70,14 @@ _FUNCTIONS: dict[str, Callable[..., str]] = {
     "exp": lambda g, x: g("Exp", x),
     "softmax": lambda g, x: g("Softmax", x, axis=1),
     "isnan": lambda g, x: g("Not", g("Equal", x, x)),
-    "take": lambda g, x, positions: g("Gather", x, positions, axis=1),
-    "at": lambda g, table, positions: g("Gather", table, g.cast(positions, "float64", "int64")),
+    "take": lambda g, x, positions: g("Gather", x, _flat(g, positions)),
+    "at": lambda g, table, positions: g("Gather", _flat(g, table), g.cast(positions, "float64", "int64")),
     "truncate": lambda g, x: g.cast(g.cast(x, "float64", "int64"), "int64", "float64"),
     "to_float32": lambda g, x: g.cast(g.cast(x, "float64", "float32"), "float32", "float64"),
-    "sum": lambda g, x: g("ReduceSum", x, np.array([1], np.int64)),
+    "is_zero": lambda g, x: g.cast(g("Equal", x, 0), "bool", "float64"),
+    "ramp": lambda g, x: g("Clip", x, 0, 1),
+    "join": lambda g, *parts: g("Concat", *parts, axis=0),
+    "sum": lambda g, x: g("ReduceSum", x, np.array([0], np.int64)),
 }
 _OPERATORS = {
     "add": "Add",
@@ -102,21 +110,24 @@ def _networks(g: Nodes, networks: list[list[Layer]], inputs: str) -> str:
 
 def _spell(g: Nodes, step: Value, *operands: Any) -> str:
     if step.operation == "table":
-        return g.constant(step.data)
+        return g.constant(step.data[:, None])
     if step.operation == "cast":
-        return g.cast(operands[0], "float64", step.dtype)
+        return g("Transpose", g.cast(operands[0], "float64", step.dtype))
     if step.operation == "networks":
-        return _networks(g, step.data, *operands)
+        return g("Transpose", _networks(g, step.data, *operands))
+    if step.operation == "softmax":
+        return g("Softmax", *operands, axis=0)
     if step.operation in _OPERATORS:
         return g(_OPERATORS[step.operation], *operands)
     return _FUNCTIONS[step.operation](g, *operands)
 
 
 def to_onnx(state: ModelState, path: str | os.PathLike[str]) -> None:
-    formula, g = Formula(state, "to_onnx"), Nodes()
-    spelled: dict[Value | float, str] = {formula.input: "X"}
+    formula, g = Formula(state), Nodes()
+    spelled: dict[Value | float, str] = {formula.input: g("Transpose", "X")}
     for step in formula.steps[1:]:
         spelled[step] = _spell(g, step, *(spelled.get(operand, operand) for operand in step.operands))
+    g("Transpose", spelled[formula.result])
     g.nodes[-1].output[0] = "outputs"
     helper = g.onnx.helper
     source, result = (
@@ -130,6 +141,6 @@ def to_onnx(state: ModelState, path: str | os.PathLike[str]) -> None:
         producer_name="cbp",
         producer_version=VERSION,
     )
-    names = {"columns": json.dumps(column_names(state)), "outputs": json.dumps(output_names(state))}
-    helper.set_model_props(model, {"task": state.target.task, **names})
+    facts = {key: json.dumps(value) for key, value in metadata(state).items()}
+    helper.set_model_props(model, facts | {"task": state.target.task})
     write_atomically(path, [model.SerializeToString()])

@@ -8,6 +8,7 @@ from cbp._model.state import ModelState
 from cbp._utils.extras import require
 from cbp.export._formula import Formula
 from cbp.export._graph import LEAK, Layer, Value
+from cbp.export._metadata import metadata
 
 if TYPE_CHECKING:
     import torch
@@ -60,6 +61,9 @@ _OPERATIONS: dict[str, Callable[..., torch.Tensor]] = {
     "at": lambda table, positions: table[positions.long()],
     "truncate": torch.trunc,
     "to_float32": lambda x: x.float().to(x.dtype),
+    "is_zero": lambda x: (x == 0).to(x.dtype),
+    "ramp": lambda x: torch.where(x < 1, x.clamp(min=0), 1),  # where two bins meet, only the upper has a slope
+    "join": lambda *parts: torch.cat(parts, dim=-1),
     "sum": lambda x: x.sum(dim=-1, keepdim=True),
     "softmax": lambda x: x.softmax(dim=-1),
     "cast": lambda x: x,  # left to `_mean`, since the user may change the networks' precision
@@ -89,13 +93,14 @@ def _require_columns(x: torch.Tensor, columns: int) -> None:
 
 
 class Model(torch.nn.Module):
-    """A module from raw rows to outputs in the user's units.
+    """A module from encoded rows to outputs in the user's units. `metadata` says how to make such a row.
 
     The parameters are in `networks`, ordered as the model's, and in `linear`, the linear terms. All else is in buffers.
     """
 
-    def __init__(self, formula: Formula) -> None:
+    def __init__(self, state: ModelState) -> None:
         super().__init__()
+        formula, self.metadata = Formula(state), metadata(state)
         self.columns, self.networks, self.linear = formula.input.width, torch.nn.ModuleList(), torch.nn.ModuleList()
         last_user = {operand: step for step in formula.steps for operand in step.operands}
         self.steps = []  # plain data, so that a pickle names no other class of ours
@@ -130,10 +135,6 @@ class Model(torch.nn.Module):
             for operand in spent:  # a wide encoding makes large arrays
                 del values[operand]
         return values[name]
-
-
-def to_torch(state: ModelState) -> Model:
-    return Model(Formula(state, "to_torch"))
 
 
 class Perceptron(torch.nn.Module):

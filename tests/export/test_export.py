@@ -48,20 +48,14 @@ def test_to_network_names_each_part_that_it_cannot_fold():
 
 
 def test_equal_encodings_are_computed_once():
-    steps = Formula(assembled("sharing")[0]._state, "a test").steps
-    assert [step.name for step in steps if step.name.startswith(("centre", "slope"))] == ["centre", "slope"]
+    steps = Formula(assembled("sharing")[0]._state).steps
+    assert [step.name for step in steps if step.name.startswith(("centre", "order"))] == ["centre", "order"]
     assert [step.dtype for step in steps if step.operation == "cast"] == ["float32", "float64"]
 
 
-@pytest.mark.parametrize("member", ["to_network", "to_c", "to_onnx", "to_torch"])
-def test_text_columns_are_refused(member, tmp_path):
-    if member == "to_torch":
-        pytest.importorskip("torch")
-    table = pytest.importorskip("pandas").DataFrame({"size": X[:, 0], "kind": LABEL})
-    arguments = {"to_c": [tmp_path / "file"], "to_onnx": [tmp_path / "file"]}.get(member, [])
-    with pytest.raises(ValueError, match=f"{member} needs a model of numeric columns.*'kind'"):
-        getattr(train(table, AMOUNT), member)(*arguments)
-    assert not list(tmp_path.iterdir())
+def test_to_network_names_the_categorical_columns():
+    with pytest.raises(ValueError, match=r"has the categorical columns \['kind'\]; train on complete numeric"):
+        train({"size": X[:, 0], "kind": LABEL}, AMOUNT).to_network()
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_labels_come_out_as_they_went_in(compiler, tmp_path):
     model = train(X, np.resize([*AWKWARD, "é" * 3000], len(X)), task="classification")
     model.to_c(tmp_path / "model.h")
     main = 'for (long i = -1; i <= model_OUTPUTS; i++) printf("%s|", model_label(i));'
-    labels = [label[:2047] for label in model.classes.tolist()]
+    labels = model.classes.tolist()
     assert printed(compiler, tmp_path, ["model"], main).split("|") == ["", *labels, "", ""]
 
 
