@@ -95,7 +95,8 @@ def _spellings(value: Value) -> list[str]:
 def _runs(known: Mapping[Value, int]) -> list[list[tuple[bytes, int]]]:
     """Case matters only among categories that differ in nothing else."""
     alike = Counter(fold(spelled(value)) for value in known)
-    exact, lower = {}, {}
+    exact: dict[bytes, int] = {}
+    lower: dict[bytes, int] = {}
     for value, code in known.items():
         if alike[fold(spelled(value))] > 1:
             exact[spelled(value).encode()] = code
