@@ -21,7 +21,7 @@ from cbp.export._c_text import code_function, names_function
 from cbp.export._float32 import require_float32
 from cbp.export._formula import Formula
 from cbp.export._graph import LEAK, Value
-from cbp.export._metadata import column_kinds
+from cbp.export._metadata import column_kinds, time_units
 from cbp.export._names import column_names, output_names
 
 LONGEST_EXPRESSION = 90  # characters; a longer one is given a name
@@ -227,6 +227,7 @@ def to_c(state: ModelState, path: str | os.PathLike[str], name: str, dtype: Any)
         require_float32(state)
         statements = list(map(_in_float, statements))
     real, tables = _TYPES[dtype], [line for table in function.tables.items() for line in _table(*table, dtype)]
+    units = "".join(f"\n   A {kind} is in {unit}." for kind, unit in time_units(state).items())
     body = "\n".join(
         [
             "#include <math.h>",
@@ -234,9 +235,9 @@ def to_c(state: ModelState, path: str | os.PathLike[str], name: str, dtype: Any)
             f"#define {name}_INPUTS {formula.input.width}",
             f"#define {name}_OUTPUTS {formula.result.width}",
             "",
-            names_function(f"{name}_column", "The name of x[i]", column_names(state)),
-            names_function(f"{name}_kind", "The kind of x[i]", column_kinds(state)),
-            names_function(f"{name}_label", "The class or name of out[i]", output_names(state)),
+            names_function(f"{name}_column", "The name of x[i], in UTF-8.", column_names(state)),
+            names_function(f"{name}_kind", f"The kind of x[i].{units}", column_kinds(state)),
+            names_function(f"{name}_label", "The class or name of out[i], in UTF-8.", output_names(state)),
             *([code_function(name, real, state.schema)] if state.schema.categories else []),
             f"/* From one row, x[{name}_INPUTS], to out[{name}_OUTPUTS]. A row that cannot be used gives NaN. */",
             *_block(f"static inline void {name}_outputs(const {real} *x, {real} *out)", [*tables, "", *statements]),

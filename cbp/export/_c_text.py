@@ -1,13 +1,12 @@
 """The parts of a C header that hold the user's text: the names, and the way from a category to its code."""
 
 import itertools
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 
 from cbp._data.categories import UNSEEN
 from cbp._data.schema import Schema
-from cbp._data.values import Value
+from cbp._data.values import Value, folded
 from cbp.export._metadata import spelled
 
 LONGEST_LITERAL = 4095  # bytes; all that C99 promises
@@ -16,7 +15,7 @@ NUL = b"\xc0\x80"  # within a category, as in Java's modified UTF-8; a real one 
 _ESCAPES = [chr(b) if 32 <= b < 127 and b not in b'"\\?*/' else f"\\{b:03o}" for b in range(256)]
 
 _NAMES = """\
-/* {comment}, in UTF-8. */
+/* {comment} */
 static inline const char *{function}(long i) {{
 {strings}
     return i >= 0 && i < {count} ? texts[i] : "";
@@ -59,10 +58,6 @@ static inline {real} {name}_code(long column, const char *text) {{
 _IS_SPACE = "(*{0} >= 9 && *{0} <= 13) || (*{0} >= 28 && *{0} <= 32)"  # as for str.split
 
 
-def fold(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
 def _strings(texts: list[bytes]) -> str:
     """Declares the array `texts`. One that is too long for a literal gets an array of its own."""
     arrays, items = [], []
@@ -88,17 +83,18 @@ def _spellings(value: Value) -> list[str]:
     """The usual ones, since C does not parse numbers or fold the case of other alphabets."""
     text = spelled(value)
     if isinstance(value, str):
-        return [one for one in (text, text.lower(), text.upper(), text.title()) if fold(one) == fold(text)]
+        cases = {text, text.lower(), text.upper(), text.title(), folded(text)}
+        return [one for one in cases if folded(one) == folded(text)]
     return [text, str(int(value)), f"{int(value)}.0"] if value == int(value) else [text]
 
 
 def _runs(known: Mapping[Value, int]) -> list[list[tuple[bytes, int]]]:
     """Case matters only among categories that differ in nothing else."""
-    alike = Counter(fold(spelled(value)) for value in known)
+    alike = Counter(folded(spelled(value)) for value in known)
     exact: dict[bytes, int] = {}
     lower: dict[bytes, int] = {}
     for value, code in known.items():
-        if alike[fold(spelled(value))] > 1:
+        if alike[folded(spelled(value))] > 1:
             exact[spelled(value).encode()] = code
         else:
             lower |= {text.encode().lower(): code for text in _spellings(value)}

@@ -14,6 +14,11 @@ MATCHING = (
     "space. Look that up in categories. Failing that, compare both sides in NFKC and case-folded, and take the code of "
     "the only category that matches. Any other value is new_category."
 )
+UNITS = {
+    "date": "seconds since 1970-01-01 00:00 on its own local clock: drop the zone, and do not convert to UTC",
+    "time": "seconds since midnight",
+    "duration": "seconds",
+}
 
 
 def spelled(value: Value) -> str:
@@ -24,7 +29,12 @@ def spelled(value: Value) -> str:
 
 
 def column_kinds(state: ModelState) -> list[str]:
-    return ["category" if at in state.schema.categories else "number" for at in range(state.schema.columns)]
+    kinds = dict.fromkeys(state.schema.categories, "category") | state.schema.times
+    return [kinds.get(at, "number") for at in range(state.schema.columns)]
+
+
+def time_units(state: ModelState) -> dict[str, str]:
+    return {kind: UNITS[kind] for kind in state.schema.times.values()}
 
 
 def metadata(state: ModelState) -> dict[str, Any]:
@@ -34,6 +44,7 @@ def metadata(state: ModelState) -> dict[str, Any]:
         "task": state.target.task,
         "columns": names,
         "kinds": column_kinds(state),
+        "units": time_units(state),
         "categories": {
             names[at]: {spelled(value): code for value, code in codes.items()}
             for at, codes in state.schema.categories.items()

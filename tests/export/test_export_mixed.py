@@ -14,7 +14,19 @@ from test_export_c import AWKWARD, LANGUAGES, printed
 import cbp
 
 pytestmark = pytest.mark.filterwarnings("ignore::cbp.DataWarning")
-TEXTS = [*AWKWARD, "nul", "nul\0led", "é" * 3000, "é" * 3000 + "s", "two words", "École", "it", "IT", "__proto__"]
+TEXTS = [
+    *AWKWARD,
+    "nul",
+    "nul\0led",
+    "é" * 3000,
+    "é" * 3000 + "s",
+    "two words",
+    "École",
+    "it",
+    "IT",
+    "__proto__",
+    "Ｗide",
+]
 
 
 def records(count, seed):
@@ -48,9 +60,9 @@ def mixed(task):
     assert model._state.schema.shared_code(0) is not None
     new = records(120, 2)[0]
     surprises = {
-        "shop": ["shop 400", "shop", " shop \t 7\n", "", "  ", "zzz", "!"],
-        AWKWARD[0]: [None, "nu", "nul\0lid", "é" * 2999, "twowords", "It"],
-        "is_member": [None, 1, 0, "true", "false"],
+        "shop": ["shop 400", "shop", " shop \t 7\n", "", "  ", "zzz", "!", "SHOP 7"],
+        AWKWARD[0]: [None, "nu", "nul\0lid", "é" * 2999, "twowords", "It", "ÉCOLE", "école", "Two  Words", "wide"],
+        "is_member": [None, 1, 0, "true", "FALSE"],
         "item": [None, 50, 200.0, "300", "300.0"],
     }
     return model, new + [new[i] | {name: one} for name, values in surprises.items() for i, one in enumerate(values)]
