@@ -75,9 +75,20 @@ class Model:
         self._takes_arrays_as_they_are = state.is_plain and not state.schema.categories
 
     def __reduce__(self) -> tuple[Any, ...]:
+        return from_bytes, (self.__getstate__(),)
+
+    def __getstate__(self) -> bytes:
+        """The bytes of its file. skops saves and restores this, since it will not call `from_bytes`."""
         from cbp._storage.model_file import pack_model
 
-        return from_bytes, (b"".join(pack_model(self._state)),)
+        return b"".join(pack_model(self._state))
+
+    def __setstate__(self, data: bytes) -> None:
+        self._adopt(from_bytes(data)._state)
+
+    def __call__(self, X: Any) -> Array:
+        """`predict` for regression, and otherwise `predict_proba`. shap.Explainer takes only what it can call."""
+        return self.predict(X) if self.task == "regression" else self.predict_proba(X)
 
     def __repr__(self) -> str:
         from cbp.export._summary import to_text

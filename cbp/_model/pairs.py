@@ -1,6 +1,6 @@
 """Pairs of rows, and a model's outputs for rows that take each column from one of the two."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,13 +28,13 @@ class Pairs:
     def differs(self) -> Array:
         return (self.first != self.second) & ~(np.isnan(self.first) & np.isnan(self.second))
 
-    def outputs(self, predictor: ModelPredictor, pair: Array, takes_first: Callable[[slice], Array]) -> Array:
-        """For a mixed row of each `pair`. `takes_first` marks the cells that some of those rows take from the first."""
+    def outputs(self, predictor: ModelPredictor, pair: Array, ranks: Array, test: np.ufunc, marks: Array) -> Array:
+        """For a mixed row of each `pair`. It has the first row's cells where `test(the cell's rank, its own mark)`."""
         outputs, width = np.empty((len(pair), predictor.width)), self.first.shape[1]
         step = min(max(8 * CHUNK_ITEMS // width, FEWEST_ROWS), MOST_ROWS)
         for start in range(0, len(pair), step):
             own = pair[part := slice(start, start + step)]
-            X: Matrix = np.where(takes_first(part), self.first[own], self.second[own])
+            X: Matrix = np.where(test(ranks[own], marks[part, None]), self.first[own], self.second[own])
             if self.is_sparse:
                 from scipy.sparse import csr_array
 

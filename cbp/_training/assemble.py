@@ -130,6 +130,10 @@ def ensemble_state(
         verdict = verdict_on(folds)
     weighted = reweighted([without_weights(merged(own)) for own in members], verdict.weights)
     components, history = list(weighted.values()), members[next(iter(weighted))][0].history
+    runner.fold_models = [
+        (tuple(reweighted([one.component.without_memories() for one in own], verdict.weights).values()), fold.held_out)
+        for fold, own in zip(judge.folds, zip(*folds, strict=False), strict=False)
+    ]
     if options.validation is None:  # the folds were not asked at every epoch
         history = replace(history, validation_loss=[])
     if data.target.task != "regression":
@@ -141,6 +145,4 @@ def ensemble_state(
     )
     calibration = with_floor(verdict.calibration, _floors(runner) if may_undershoot else None)
     state = model_state(runner, components, history, calibration, verdict.score)
-    return (
-        with_intervals(state, judge, folds, verdict.weights) if judge.is_honest and not runner.is_interrupted else state
-    )
+    return with_intervals(state, runner.fold_models) if judge.is_honest and not runner.is_interrupted else state

@@ -8,13 +8,12 @@ import numpy as np
 
 from cbp._data.encoding import Encoding
 from cbp._data.matrix import Matrix, stacked
-from cbp._model.component import reweighted
+from cbp._model.component import Component
 from cbp._model.intervals import Intervals, fit_intervals
 from cbp._model.prediction import ModelPredictor
 from cbp._model.state import ModelState
-from cbp._nn.dataset import LocalDataset
-from cbp._training.auto.judge import Judge, truth
-from cbp._training.job import Result
+from cbp._nn.dataset import Dataset, LocalDataset
+from cbp._training.auto.judge import truth
 from cbp._utils.checks import Array
 
 INTERVAL_ROWS, INTERVAL_CELLS = 4000, 1_000_000  # of each fold
@@ -33,13 +32,10 @@ def _fit_intervals(inputs: Encoding, most_weights: float, parts: list[tuple[Matr
     return fit_intervals(inputs, stacked(X), predicted, targets, weights, most_weights)
 
 
-def with_intervals(state: ModelState, judge: Judge, folds: Sequence[Sequence[Result]], weights: Array) -> ModelState:
+def with_intervals(state: ModelState, fold_models: Sequence[tuple[tuple[Component, ...], Dataset]]) -> ModelState:
     """From the residuals of each fold's own ensemble."""
     parts = []
-    for fold, results in zip(judge.folds, zip(*folds, strict=False), strict=False):
-        components = reweighted([one.component.without_memories() for one in results], weights)
-        parts += fold.held_out.keep(
-            functools.partial(_predicted_sample, replace(state, components=tuple(components.values())))
-        )
+    for components, held_out in fold_models:
+        parts += held_out.keep(functools.partial(_predicted_sample, replace(state, components=components)))
     fit = functools.partial(_fit_intervals, state.components[0].spec.inputs, state.spare_weights)
-    return replace(state, intervals=judge.folds[0].held_out.compute(fit, parts))
+    return replace(state, intervals=fold_models[0][1].compute(fit, parts))

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from cbp._config.options import Options
+from cbp._model.component import Component
+from cbp._nn.dataset import Dataset
 from cbp._training.encoders import Encoders
 from cbp._training.job import Job, Result
 from cbp._training.loop import Run
@@ -32,6 +34,7 @@ class Runner:
         self.called, self.start = start, start - (checkpoint.seconds if checkpoint else 0)
         self.threads, self.max_time = threads.count(options.threads), options.max_time or math.inf
         self.results: dict[str, Result] = {}
+        self.fold_models: list[tuple[tuple[Component, ...], Dataset]] = []  # each with the rows that it held out
         self.stop_reason: str | None = None
         self.progress, self._lock = Progress(options.progress, start), threading.Lock()
         self._divergences: list[str] = []  # an exception's traceback would keep the rows alive

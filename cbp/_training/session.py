@@ -1,6 +1,7 @@
 """A whole call, once its data is read: run a search under the user's controls, and return the model."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
@@ -53,8 +54,10 @@ def _search(runner: Runner) -> Search:
     return EnsembleSearch(runner)
 
 
-def fit(data: TrainingData, options: Options, start: float) -> Model:
-    """`start` is the call's `time.perf_counter()`."""
+def fit(
+    data: TrainingData, options: Options, start: float, then: Callable[[Runner, Model], None] | None = None
+) -> Model:
+    """`start` is the call's `time.perf_counter()`. `then` may look at the rows and results before they are let go."""
     checkpoint = None
     if options.checkpoint is not None:
         from cbp._training.checkpoint import Checkpoint
@@ -82,4 +85,6 @@ def fit(data: TrainingData, options: Options, start: float) -> Model:
     finally:
         runner.progress.close()
     _warn_of_a_missed_goal(model, options.goal)
+    if then:
+        then(runner, model)
     return model

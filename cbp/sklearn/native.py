@@ -1,5 +1,6 @@
 """`cbp.train` as an estimator."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
@@ -16,15 +17,20 @@ from cbp._data.matrix import is_sparse
 from cbp._data.table import as_cells, named_table
 from cbp._data.targets import checked_y, read_y
 from cbp._data.times import read_time
-from cbp._training.api import train
+from cbp._training import session
+from cbp._training.options import read_options
+from cbp._training.prepare import prepare
+from cbp._training.runner import Runner
 from cbp._utils import checks, threads
 from cbp._utils.checks import Array
 from cbp.history import Epoch
-from cbp.model import Model
+from cbp.model import Model, from_bytes
 from cbp.optimizers import NAMED, MiniBatchOptimizer
 from cbp.sklearn import _inputs
+from cbp.sklearn._importances import Shuffles
 
 _TINY, _EPSILON = np.finfo(float).tiny, np.finfo(float).epsneg
+PICKLING_WORK = 1e11  # a second or two
 
 
 def _seed(random_state: Any, checkpoint: Any) -> int | None:
@@ -104,6 +110,59 @@ class _Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """With the model as the bytes of its file, so that a pickle names no inner class, and holds no row."""
+        state = dict(super().__getstate__())
+        if isinstance(shuffles := state.get("_importances"), Shuffles):
+            is_quick = shuffles.is_in_budget or shuffles.work <= PICKLING_WORK
+            state["_importances"] = self.feature_importances_ if is_quick else None
+        return state | {"model_": self.model_.__getstate__()} if "model_" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(state.get("model_"), bytes):  # release 0.1.0 pickled the model itself
+            self.model_ = from_bytes(state["model_"])
+
+    @classmethod
+    def from_model(cls, model: Model) -> Self:
+        """A fitted estimator around a trained or loaded model.
+
+        Args:
+            model: It becomes `model_`, and is not copied.
+
+        Returns:
+            An estimator whose parameters are the model's `options`, so that a clone of it repeats the fit.
+
+        Example:
+            >>> import cbp
+            >>> from cbp.sklearn import CBPRegressor
+            >>> model = cbp.Model.from_layers([[[3.0], [2.0]]], [None], "tanh")
+            >>> CBPRegressor.from_model(model).predict([[1, 1]]).tolist()
+            [5.0]
+        """
+        if not isinstance(model, Model):
+            raise ValueError(f"from_model takes a cbp.Model, as cbp.train and cbp.load return, not {model!r:.60}")
+        if (model.task == "regression") != issubclass(cls, RegressorMixin):
+            other = "CBPRegressor" if model.task == "regression" else "CBPClassifier"
+            raise ValueError(f"this model's task is {model.task}; use {other}.from_model")
+        options = {**model.options, "random_state": model.options.get("seed", 0)}
+        estimator = cls(**{field.name: options[field.name] for field in fields(cls) if field.name in options})
+        estimator._adopt(model)
+        return estimator
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the rise in loss when columns are shuffled, on a sample of held-out rows."""
+        check_is_fitted(self)
+        found: Any = vars(self).get("_importances")
+        if found is None:
+            raise AttributeError(
+                "feature_importances_ comes from fit; from_model, partial_fit and a pickle of a very wide model have "
+                "no rows to measure it on. Use model_.importance(X, y)"
+            )
+        self._importances = found = found() if isinstance(found, Shuffles) else found
+        return found
+
     def _read(self, X: Any, reset: bool = False) -> Any:
         if not reset and not hasattr(self, "model_"):
             check_is_fitted(self)
@@ -112,21 +171,36 @@ class _Estimator(BaseEstimator):
         return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan")
 
     def _start_afresh(self, X: Any, y: Any) -> Any:
-        for name in ("model_", "feature_names_in_"):
+        for name in ("model_", "feature_names_in_", "_importances"):
             self.__dict__.pop(name, None)
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         return self._read(X, reset=True)
 
-    def _train(self, X: Any, y: Any, sample_weight: Any, **given: Any) -> Model:
-        options = {field.name: getattr(self, field.name) for field in fields(self)} | given
-        options["seed"] = _seed(options.pop("random_state"), self.checkpoint)
-        options["threads"] = _threads(options.pop("n_jobs"))
-        self.model_ = train(X, y, sample_weight=sample_weight, **options)
-        self.n_features_in_, names = self.model_._state.schema.columns, self.model_.feature_names
+    def _train(self, X: Any, y: Any, sample_weight: Any, groups: Any = None, **given: Any) -> None:
+        start, passed = time.perf_counter(), {field.name: getattr(self, field.name) for field in fields(self)} | given
+        passed["seed"] = _seed(passed.pop("random_state"), self.checkpoint)
+        passed["threads"] = _threads(passed.pop("n_jobs"))
+        options = read_options(**{"classes": None, "class_weight": None} | passed)
+        self._adopt(session.fit(prepare(X, y, sample_weight, groups, options), options, start, self._shuffle))
+
+    def _shuffle(self, runner: Runner, model: Model) -> None:
+        """A call that must cost no more than was asked, or whose rows are too wide, measures only on request."""
+        shuffles = Shuffles(runner, model._state)
+        is_due = shuffles.is_in_budget and not (runner.options.is_exact or runner.stop_reason)
+        self._importances = shuffles() if is_due else shuffles
+
+    def _adopt(self, model: Model) -> None:
+        self.model_, self.n_features_in_, names = model, model._state.schema.columns, model.feature_names
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
-        return self.model_
+        if model.classes is not None:
+            self.classes_ = model.classes
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        self.model_.partial_fit(self._read(X), y, sample_weight)
+        self._importances = None
+        return self
 
     def _for_a_stream(self) -> dict[str, Any]:
         """Options for the first `partial_fit`. What suits a small first batch would hold the later ones back."""
@@ -140,6 +214,11 @@ class _Estimator(BaseEstimator):
     def predict(self, X: Any) -> Array:
         X = self._read(X)
         return self.model_.predict(X)
+
+    def __call__(self, X: Any) -> Array:
+        """As `Model.__call__`, for shap.Explainer."""
+        X = self._read(X)
+        return self.model_(X)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -166,12 +245,11 @@ class CBPClassifier(ClassifierMixin, _Estimator):
         if not is_categorical:
             check_classification_targets(labels)
         if labels.ndim == 2:
-            model = self._train(X, y, sample_weight, task="multilabel", **given)
+            self._train(X, y, sample_weight, task="multilabel", **given)
         else:
             # Naming the classes keeps a column of `predict_proba` for one whose rows all have the weight 0.
             classes = np.unique(labels) if classes is None and self.init is None else classes
-            model = self._train(X, y, sample_weight, task="classification", classes=classes, **given)
-        self.classes_ = np.asarray(model.classes)
+            self._train(X, y, sample_weight, task="classification", classes=classes, **given)
         return self
 
     @available_if(_learns_in_parts)
@@ -181,8 +259,7 @@ class CBPClassifier(ClassifierMixin, _Estimator):
             classes = _inputs.require_classes(self.classes if classes is None else classes)
             return self._fit(X, y, sample_weight, classes, **self._for_a_stream())
         _inputs.require_same_classes(classes, self.classes_)
-        self.model_.partial_fit(self._read(X), y, sample_weight)
-        return self
+        return self._partial_fit(X, y, sample_weight)
 
     def predict_proba(self, X: Any) -> Array:
         """A column for each of `classes_`."""
@@ -219,5 +296,4 @@ class CBPRegressor(RegressorMixin, _Estimator):
         """The first call trains plain networks. Each later call is one pass."""
         if not hasattr(self, "model_"):
             return self._fit(X, y, sample_weight, **self._for_a_stream())
-        self.model_.partial_fit(self._read(X), y, sample_weight)
-        return self
+        return self._partial_fit(X, y, sample_weight)

@@ -74,6 +74,7 @@ class PlainSearch:
         if self.trials:
             self.trials.run()
             self.chosen, results = self.trials.choose(0, CAUTION)
+            self.runner.fold_models = [((one.component,), one.held_out) for one in results if one.held_out]
             if results and self.trials.judge.is_honest and not self.runner.encoders.data.validation:
                 self.score = self.trials.judge.ask(_score_of_trials, [results])
         self.runner.run([final_job(self.runner, self.chosen)])
