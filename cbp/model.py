@@ -139,6 +139,13 @@ class Model:
         if self.task not in tasks:
             raise ValueError(f"{member} is for {' and '.join(tasks)}, and this model's task is {self.task}")
 
+    def _require_intervals(self) -> None:
+        if self._state.intervals is None:
+            raise ValueError(
+                "this model has no intervals, or has been trained since they were fitted; "
+                "call model.calibrate(X, y) with rows that training has not seen"
+            )
+
     def _ask(self, question: Callable[[Matrix], _Answer], X: Any) -> _Answer:
         """Missing values are looked for only once the kernels have refused a row, so clean rows pay nothing."""
         X = self._state.schema.read(X)
@@ -177,11 +184,7 @@ class Model:
         """`(low, high)`, each shaped like `predict(X)`, that hold a new value of y with the chance `level`."""
         self._require_task("predict_interval", "regression")
         level = checks.number("level", level, positive=True, below=1)
-        if self._state.intervals is None:
-            raise ValueError(
-                "this model has no intervals, or has been trained since they were fitted; "
-                "call model.calibrate(X, y) with rows that training has not seen"
-            )
+        self._require_intervals()
         low, high = self._ask(lambda X: self._predictor.interval(X, level), X)
         return self._state.target.decode(low, 0), self._state.target.decode(high, 0)
 

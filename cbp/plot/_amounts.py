@@ -8,17 +8,16 @@ from cbp._nn.dataset import read_rows
 from cbp._utils import checks
 from cbp._utils.checks import Array
 from cbp._utils.metrics import r2
-from cbp.export._names import as_text, column_names, output_names, shortened
+from cbp.export._names import column_names, output_names, shortened
 from cbp.model import Model
 from cbp.plot import _canvas as canvas
-from cbp.plot._canvas import COLOURS, VERBATIM
+from cbp.plot._canvas import COLOURS, GUIDE, VERBATIM
+from cbp.plot._outputs import chosen
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-DECADES = 2  # that values must span for a logarithmic axis
 CURVE_POINTS = 400
-GUIDE: dict[str, Any] = {"color": "#555555", "linestyle": "--", "linewidth": 1}
 
 
 class Amounts(NamedTuple):
@@ -33,30 +32,18 @@ class Amounts(NamedTuple):
 
     @property
     def spans_decades(self) -> bool:
-        return len(self.outputs) == 1 and _spans_decades(self.truth)
+        return len(self.outputs) == 1 and canvas.spans_decades(self.truth)
 
     @property
     def spread(self) -> Array:
         return np.where(np.ptp(self.truth, axis=0) > 0, self.truth.std(axis=0), 1)
 
 
-def _spans_decades(values: Array) -> bool:
-    return bool(0 < values.min() <= values.max() / 10**DECADES)
-
-
-def _number(output: Any, names: list[str]) -> int:
-    if checks.is_whole(output) and 0 <= output < len(names):
-        return int(output)
-    if not checks.is_whole(output) and as_text(output) in names:
-        return names.index(as_text(output))
-    raise ValueError(f"output must be a number from 0 to {len(names) - 1}, or one of {names[:20]}, not {output!r}")
-
-
 def _read(model: Model, X: Any, y: Any, output: int | str | None, plot: str) -> Amounts:
     canvas.require_model(model, plot)
     model._require_task(f"plot.{plot}", "regression")
     names = output_names(model._state)
-    outputs = list(range(len(names))) if output is None else [_number(output, names)]
+    outputs = chosen(model._state, output, names)
     rows, names = read_rows(model._state.schema, model._state.target, X, y), [names[k] for k in outputs]
     subject = "" if output is None else shortened(names[0])
     truth = rows.targets[:, outputs].astype(np.float64)
@@ -66,10 +53,10 @@ def _read(model: Model, X: Any, y: Any, output: int | str | None, plot: str) -> 
 def _scatter(ax: "Axes", across: Array, up: Array, names: list[str]) -> None:
     if 1 < len(names) <= canvas.MOST_IN_LEGEND:
         dots = [canvas.scatter(ax, across[:, k], up[:, k], k, up.size) for k in range(len(names))]
-        canvas.legend(ax, dots, names, loc="upper left")
+        canvas.legend(ax, zip(names, dots, strict=True), loc="upper left")
     else:
         canvas.scatter(ax, across.ravel(), up.ravel(), 0, up.size)
-    ax.grid(alpha=0.3)
+    canvas.grid(ax)
 
 
 def _title(ax: "Axes", amounts: Amounts, text: str) -> None:
@@ -93,7 +80,23 @@ def predicted_against_true(model: Model, X: Any, y: Any, output: int | str | Non
 
 
 def residuals(model: Model, X: Any, y: Any, *, output: int | str | None = None, ax: "Axes | None" = None) -> "Axes":
-    """True less predicted values, against the predictions; in percent, and against y, if y spans decades."""
+    """True less predicted values, against the predictions; in percent, and against y, if y spans decades.
+
+    Args:
+        model: A regression model.
+        X: Rows, best those that training has not seen.
+        y: Their true values, with all its columns.
+        output: The name or number of one column of y. By default all are drawn, in their standard deviations.
+        ax: Where to draw; by default on a new figure.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> x = np.linspace(0, 6, 40)
+        >>> model = cbp.train(x, np.sin(x), hidden=4, optimizer="lm", epochs=20)
+        >>> ax = cbp.plot.residuals(model, x, np.sin(x))
+    """
     amounts, ax = _read(model, X, y, output, "residuals"), canvas.axes(ax)
     across, errors, name, unit, tail = amounts.predicted, amounts.truth - amounts.predicted, "predicted", "", ""
     if len(amounts.outputs) > 1:
@@ -113,7 +116,24 @@ def residuals(model: Model, X: Any, y: Any, *, output: int | str | None = None, 
 def curve(
     model: Model, X: Any, y: Any, *, output: int | str | None = None, level: float = 0.9, ax: "Axes | None" = None
 ) -> "Axes":
-    """For a regression on one column: the rows, the model's curve through them, and its interval if it has one."""
+    """For a regression on one column: the rows, the model's curve through them, and its interval if it has one.
+
+    Args:
+        model: A regression on one numeric column. For more columns, see `effect`.
+        X: The rows to draw.
+        y: Their true values, with all its columns.
+        output: The name or number of one column of y, if it has several.
+        level: The chance that the prediction interval holds a new value.
+        ax: Where to draw; by default on a new figure.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> x = np.linspace(0, 6, 40)
+        >>> model = cbp.train(x, np.sin(x), hidden=4, optimizer="lm", epochs=20)
+        >>> ax = cbp.plot.curve(model, x, np.sin(x))
+    """
     amounts, level = _read(model, X, y, output, "curve"), checks.number("level", level, positive=True, below=1)
     state, (k, *others) = model._state, amounts.outputs
     if state.schema.columns != 1:
@@ -123,8 +143,7 @@ def curve(
     state.schema.require_numeric("plot.curve")
     points, whole = canvas.complete_rows(amounts.X, "curve")
     x, truth = points[:, 0], amounts.truth[whole, 0]
-    # Evenly spaced values may span decades too, and are better left so.
-    is_logged = _spans_decades(x) and np.median(x) < x.max() / 4
+    is_logged = canvas.crowds_at_the_low_end(x)
     grid = (np.geomspace if is_logged else np.linspace)(x.min(), x.max(), CURVE_POINTS)
     predicted = model.outputs(grid[:, None])[:, k]
 
@@ -140,9 +159,9 @@ def curve(
     if state.intervals:
         low, high = (bound.reshape(len(grid), -1)[:, k] for bound in model.predict_interval(grid[:, None], level))
         drawn[f"{100 * level:g}% interval"] = ax.fill_between(grid, low, high, color=COLOURS[1], alpha=0.2, linewidth=0)
-    canvas.legend(ax, list(drawn.values()), list(drawn), loc="best")
+    canvas.legend(ax, drawn.items(), loc="best")
     ax.set_xlabel(shortened(column_names(state)[0], 60), **VERBATIM)
     ax.set_ylabel(amounts.subject or "y", **VERBATIM)
     ax.set_title("Fitted curve")
-    ax.grid(alpha=0.3)
+    canvas.grid(ax)
     return ax

@@ -12,7 +12,20 @@ if TYPE_CHECKING:
 
 
 def history(model: Model, *, ax: "Axes | None" = None) -> "Axes":
-    """The training loss of each epoch, and the validation loss if there was one. Of an ensemble, its first member's."""
+    """The learning curve: the training loss of each epoch and, if there was validation, its loss and the best epoch.
+
+    Args:
+        model: A model that finished at least one epoch. Of an ensemble, the first network's run is drawn.
+        ax: Where to draw; by default on a new figure.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> X, y, _ = cbp.datasets.midges()
+        >>> model = cbp.train(X, y, hidden=3, optimizer="lbfgs")
+        >>> ax = cbp.plot.history(model)
+    """
     require_model(model, "history")
     run, members, first = model.history, len(model.networks), model._state.components[0]
     if not run.loss:

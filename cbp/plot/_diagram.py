@@ -108,7 +108,19 @@ def _draw(ax: "Axes", net: Network, input_names: list[str], output_names: list[s
 
 
 def network(model: Model | Network, *, member: int = 0, ax: "Axes | None" = None) -> "Axes":
-    """A diagram of the weights, which act on scaled data. A wide layer shows only its strongest units."""
+    """A diagram of the weights (lines) and biases (circles). A wide layer shows only its 12 strongest units.
+
+    Args:
+        model: A Model, whose weights act on scaled data, or a Network.
+        member: Which of `model.networks` to draw.
+        ax: Where to draw; by default on a new figure.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> ax = cbp.plot.network(cbp.Network([2, 3, 2]))
+    """
     if not isinstance(model, Network):
         canvas.require_model(model, "network")
     networks = (model,) if isinstance(model, Network) else model.networks

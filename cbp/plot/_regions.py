@@ -45,9 +45,23 @@ def _points(model: Model, X: Matrix) -> tuple[Array, Array]:
 def boundary(
     model: Model | Network, X: Any, y: Any, *, mark: Any = None, margin: float = 0.5, ax: "Axes | None" = None
 ) -> "Axes":
-    """Each class's region, the band where `model.undecided(..., margin)` holds, the rows, and stars at `mark`.
+    """The decision boundary: each class's region, a hatched band where the model is undecided, and the rows.
 
-    A bare Network's outputs stand for the sorted classes of y.
+    Args:
+        model: A classifier of two numeric columns, or a bare Network, whose outputs stand for the sorted classes of y.
+        X: The rows to draw.
+        y: Their true classes.
+        mark: Further rows, of unknown class, to draw as stars.
+        margin: The band is where `model.undecided(..., margin)` holds.
+        ax: Where to draw; by default on a new figure.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> X, y, unknown = cbp.datasets.midges()
+        >>> model = cbp.train(X, y, hidden=3, optimizer="lbfgs")
+        >>> ax = cbp.plot.boundary(model, X, y, mark=unknown)
     """
     if isinstance(model, Network):
         model = train(X, y, task="classification", init=model, epochs=0, progress=False)
@@ -86,7 +100,7 @@ def boundary(
     if len(stars):
         handles.append(ax.scatter(stars[:, 0], stars[:, 1], 150, "black", marker="*", linewidths=0, zorder=4))
         labels.append("unknown")
-    canvas.legend(ax, handles, labels, loc="best")
+    canvas.legend(ax, zip(labels, handles, strict=True), loc="best")
     for axis, name in zip((ax.xaxis, ax.yaxis), column_names(model._state), strict=True):
         axis.set_label_text(shortened(name, 60), **VERBATIM)
     ax.set_title("Decision boundary")

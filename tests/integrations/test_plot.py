@@ -103,14 +103,14 @@ def test_fit_counts_the_confusions():
     model = trained("classes")[0]
     predicted = model.predict(X)
     counts = [((true == LABEL) & (said == predicted)).sum() for true in model.classes for said in model.classes]
-    assert [int(text.get_text()) for text in cbp.plot.fit(model, X, LABEL).texts] == counts
+    assert [int(text.get_text().split()[0]) for text in cbp.plot.fit(model, X, LABEL).texts] == counts
 
 
 def test_fit_counts_the_outcomes_of_each_label():
     model, truth = trained("multilabel")[0], Z > 0
     said = model.predict(X)
     counts = np.array([~truth & ~said, ~truth & said, truth & ~said, truth & said]).sum(axis=1).T
-    assert [int(text.get_text()) for text in cbp.plot.fit(model, X, truth).texts] == counts.ravel().tolist()
+    assert [int(text.get_text().split()[0]) for text in cbp.plot.fit(model, X, truth).texts] == counts.ravel().tolist()
 
 
 def test_fit_scatters_amounts():
