@@ -1,5 +1,7 @@
 """The manual's code runs, its links lead somewhere, and the quick examples work."""
 
+import doctest
+import importlib
 import re
 import runpy
 import sys
@@ -13,6 +15,12 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 SLOW_EXAMPLES = {"fashion_mnist.py"}
 EXAMPLES = sorted(path for path in ROOT.glob("examples/*.py") if path.name not in SLOW_EXAMPLES)
+PACKAGE = Path(cbp.__file__).parent
+WITH_EXAMPLES = sorted(
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+    for path in PACKAGE.rglob("*.py")
+    if ">>> " in path.read_text(encoding="utf-8")
+)
 OPTIONAL = {
     "dask",
     "distributed",
@@ -22,6 +30,7 @@ OPTIONAL = {
     "pandas",
     "polars",
     "pyarrow",
+    "scipy",
     "sklearn",
     "torch",
 }
@@ -64,6 +73,8 @@ def test_a_pages_code_runs(page, run):
     for block in blocks:
         padding = "\n" * text.count("\n", 0, block.start(2))  # so that a traceback has the page's line numbers
         run(exec, compile(padding + block[2], page, "exec"), namespace)
+    if page.name.startswith("guide-"):  # so that scripts/draw-pictures.py can make all its pictures
+        assert {picture.name for picture in Path().glob("*.png")} == set(re.findall(r"\(images/(.*?)\)", text))
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=name)
@@ -71,6 +82,20 @@ def test_an_example_runs(example, run, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(example)])
     run(runpy.run_path, str(example), None, "__main__")
     assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
+def test_a_docstrings_example_gives_what_it_says(module, run):
+    def check():
+        for test in doctest.DocTestFinder().find(importlib.import_module(module), globs={}):
+            try:
+                doctest.DebugRunner().run(test)
+            except doctest.UnexpectedException as failure:
+                raise failure.exc_info[1] from failure.exc_info[1].__cause__
+            except doctest.DocTestFailure as failure:
+                pytest.fail(f"{test.name}: {failure.example.source} gave {failure.got}")
+
+    run(check)
 
 
 def anchors(page):

@@ -62,6 +62,11 @@ def explain(predictor: ModelPredictor, X: Any, background: Any) -> Array:
     """The work of `Model.explain`."""
     state = predictor.state
     X, background = state.imputed(state.schema.read(X)), state.imputed(state.schema.read(background, "background"))
+    return shapley_values(predictor, X, background)
+
+
+def shapley_values(predictor: ModelPredictor, X: Matrix, background: Matrix) -> Array:
+    """Of rows that have been read and imputed."""
     (rows, columns), count, width = X.shape, background.shape[0], pair_width(X, background)
     if not count:
         raise ValueError("background has no rows")

@@ -7,6 +7,7 @@ from cbp.plot._curves import history
 from cbp.plot._diagram import network
 from cbp.plot._effect import effect
 from cbp.plot._ranking import precision_recall, roc
+from cbp.plot._reasons import explanation, importance
 from cbp.plot._regions import boundary
 
 __all__ = [
@@ -14,8 +15,10 @@ __all__ = [
     "calibration",
     "curve",
     "effect",
+    "explanation",
     "fit",
     "history",
+    "importance",
     "network",
     "precision_recall",
     "residuals",

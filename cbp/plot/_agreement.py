@@ -86,6 +86,7 @@ def fit(model: Model, X: Any, y: Any, *, output: int | str | None = None, ax: "A
         The Axes.
 
     Example:
+        >>> import cbp
         >>> X, y, _ = cbp.datasets.midges()
         >>> model = cbp.train(X, y, hidden=3, optimizer="lbfgs")
         >>> print(cbp.plot.fit(model, X, y).get_title())

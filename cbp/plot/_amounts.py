@@ -93,6 +93,7 @@ def residuals(model: Model, X: Any, y: Any, *, output: int | str | None = None, 
         The Axes.
 
     Example:
+        >>> import cbp, numpy as np
         >>> x = np.linspace(0, 6, 40)
         >>> model = cbp.train(x, np.sin(x), hidden=4, optimizer="lm", epochs=20)
         >>> ax = cbp.plot.residuals(model, x, np.sin(x))
@@ -130,6 +131,7 @@ def curve(
         The Axes.
 
     Example:
+        >>> import cbp, numpy as np
         >>> x = np.linspace(0, 6, 40)
         >>> model = cbp.train(x, np.sin(x), hidden=4, optimizer="lm", epochs=20)
         >>> ax = cbp.plot.curve(model, x, np.sin(x))

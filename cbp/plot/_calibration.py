@@ -92,6 +92,7 @@ def calibration(model: Model, X: Any, y: Any, *, output: Any = None, ax: "Axes |
         The Axes.
 
     Example:
+        >>> import cbp, numpy as np
         >>> X = np.random.default_rng(0).normal(size=(600, 2))
         >>> y = X.sum(axis=1) > 0
         >>> model = cbp.train(X[:300, 0], y[:300], hidden=(), optimizer="lbfgs")

@@ -22,6 +22,7 @@ def history(model: Model, *, ax: "Axes | None" = None) -> "Axes":
         The Axes.
 
     Example:
+        >>> import cbp
         >>> X, y, _ = cbp.datasets.midges()
         >>> model = cbp.train(X, y, hidden=3, optimizer="lbfgs")
         >>> ax = cbp.plot.history(model)

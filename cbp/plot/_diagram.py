@@ -119,6 +119,7 @@ def network(model: Model | Network, *, member: int = 0, ax: "Axes | None" = None
         The Axes.
 
     Example:
+        >>> import cbp
         >>> ax = cbp.plot.network(cbp.Network([2, 3, 2]))
     """
     if not isinstance(model, Network):

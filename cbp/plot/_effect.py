@@ -82,6 +82,7 @@ def effect(model: Model, X: Any, column: int | str, *, output: Any = None, ax: "
         The Axes.
 
     Example:
+        >>> import cbp
         >>> X, y, _ = cbp.datasets.midges()
         >>> model = cbp.train(X, y, hidden=3, optimizer="lbfgs")
         >>> cbp.plot.effect(model, X, 0).get_ylabel()

@@ -77,6 +77,7 @@ def roc(model: Model, X: Any, y: Any, *, output: Any = None, ax: "Axes | None" =
         The Axes.
 
     Example:
+        >>> import cbp
         >>> X, y, _ = cbp.datasets.midges()
         >>> model = cbp.train(X, y, hidden=3, optimizer="lbfgs")
         >>> cbp.plot.roc(model, X, y).get_title()
@@ -109,6 +110,7 @@ def precision_recall(model: Model, X: Any, y: Any, *, output: Any = None, ax: "A
         The Axes.
 
     Example:
+        >>> import cbp
         >>> X, y, _ = cbp.datasets.midges()
         >>> model = cbp.train(X, y, hidden=3, optimizer="lbfgs")
         >>> cbp.plot.precision_recall(model, X, y, output="Af").get_title()

@@ -59,6 +59,7 @@ def boundary(
         The Axes.
 
     Example:
+        >>> import cbp
         >>> X, y, unknown = cbp.datasets.midges()
         >>> model = cbp.train(X, y, hidden=3, optimizer="lbfgs")
         >>> ax = cbp.plot.boundary(model, X, y, mark=unknown)

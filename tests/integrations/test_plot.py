@@ -1,29 +1,18 @@
-import io
 import sys
 from dataclasses import replace
-from xml.etree import ElementTree
 
 import coded
 import composite
 import numpy as np
 import pytest
 from export_cases import AMOUNT, AMOUNTS, LABEL, X, Z, default, train, trained
+from pictures import close_figures, matplotlib, pyplot, words  # noqa: F401
 
 import cbp
 from cbp._cli import demo, main
 
-matplotlib = pytest.importorskip("matplotlib")
-matplotlib.use("agg")
-pyplot = pytest.importorskip("matplotlib.pyplot")
-
 PLANE = Z[:, :2]
 SIDE = np.where(PLANE.sum(axis=1) > 0, "above", "below")
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    pyplot.close("all")
 
 
 @pytest.fixture(scope="module")
@@ -31,22 +20,15 @@ def classifier():
     return train(PLANE, SIDE, epochs=20, validation=0.2)
 
 
-def words(ax):
-    """Each text of the picture, as it is drawn."""
-    picture = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none"}):
-        ax.figure.savefig(picture, format="svg")
-    return [element.text for element in ElementTree.fromstring(picture.getvalue()).findall(".//{*}text")]
-
-
 def labelled(ax, label):
     (artist,) = (artist for artist in ax.collections if artist.get_label() == label)
     return artist
 
 
-@pytest.mark.parametrize("name", ["history", "network", "boundary", "fit"])
+@pytest.mark.parametrize("name", sorted(set(cbp.plot.__all__) - {"curve", "residuals"}))
 def test_each_plot_draws_on_the_given_axes(name, classifier):
-    arguments = (classifier, PLANE, SIDE) if name in ("boundary", "fit") else (classifier,)
+    special = {"history": (), "network": (), "effect": (PLANE, 0), "explanation": (PLANE[0], PLANE)}
+    arguments = (classifier, *special.get(name, (PLANE, SIDE)))
     figure, (other, ax) = pyplot.subplots(1, 2)
     assert getattr(cbp.plot, name)(*arguments, ax=ax) is ax
     assert (ax.has_data(), other.has_data(), pyplot.get_fignums()) == (True, False, [figure.number])
@@ -248,7 +230,7 @@ def test_the_demo_complains_before_it_trains(file, complaint, tmp_path, monkeypa
     assert complaint in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("plot", ["boundary", "fit"])
+@pytest.mark.parametrize("plot", ["boundary", "fit", "roc", "precision_recall", "calibration", "importance"])
 def test_rows_in_different_orders_are_refused(plot, classifier):
     pandas = pytest.importorskip("pandas")
     with pytest.raises(ValueError, match="different orders"):
