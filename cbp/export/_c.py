@@ -20,7 +20,7 @@ from cbp._utils.version import VERSION
 from cbp.export._c_text import code_function, names_function
 from cbp.export._float32 import require_float32
 from cbp.export._formula import Formula
-from cbp.export._graph import LEAK, Value
+from cbp.export._graph import LEAK, Value, stacked
 from cbp.export._metadata import column_kinds, time_units
 from cbp.export._names import column_names, output_names
 
@@ -49,7 +49,7 @@ _OPERATIONS = {
     "log": "log({0})",
     "sigmoid": "(1 / (1 + exp(-{0})))",
     "truncate": "trunc({0})",
-    "to_float32": "(double)(float){0}",
+    "to_float32": "(float){0}",
     "is_zero": "(double)({0} == 0)",
     "ramp": "({0} < 0 ? 0 : {0} > 1 ? 1 : {0})",
     "less": "({0} < {1})",
@@ -167,7 +167,9 @@ class Function:
         ]
         text = _OPERATIONS[step.operation].format(*(operand.text for operand in operands), type=_TYPES[step.dtype])
         declarations = tuple(dict.fromkeys(line for operand in operands for line in operand.declarations))
-        if self.uses[step] > 1 or len(text) > LONGEST_EXPRESSION:
+        if step.operation == "to_float32":  # which -ffast-math would skip
+            text, declarations = f"(double){step.name}_i", (*declarations, f"volatile float {step.name}_i = {text};")
+        elif self.uses[step] > 1 or len(text) > LONGEST_EXPRESSION:
             declaration = f"const {_TYPES[step.dtype]} {step.name}_i = {text};"
             text, declarations = f"{step.name}_i", (*declarations, declaration)
         self.elements[step] = Element(text, declarations)
@@ -191,12 +193,12 @@ class Function:
     def _networks(self, step: Value, inputs: Value) -> None:
         """A loop over the networks m. A layer's table holds their values one after another."""
         name, real, source, lines = step.name, _TYPES[inputs.dtype], self._array(inputs), []
-        for h, layers in enumerate(zip(*step.data, strict=True), 1):
-            (fan_in, units), activation, y = layers[0].weights.shape, layers[0].activation, f"layer{h}[i]"
-            weights, biases, has_biases = f"{name}_w{h}", f"{name}_b{h}", layers[0].biases is not None
-            self.tables[weights] = np.stack([layer.weights for layer in layers])
-            if has_biases:
-                self.tables[biases] = np.stack([layer.biases for layer in layers])
+        for h, layer in enumerate(stacked(step.data), 1):
+            (_, fan_in, units), activation, y = layer.weights.shape, layer.activation, f"layer{h}[i]"
+            weights, biases, has_biases = f"{name}_w{h}", f"{name}_b{h}", layer.biases is not None
+            self.tables[weights] = layer.weights
+            if layer.biases is not None:
+                self.tables[biases] = layer.biases
             product = f"{_each(units)} {y} += {source}[j] * {weights}[(m * {fan_in} + j) * {units} + i];"
             skip = [f"if ({source}[j] == 0) continue;"] if h == 1 else []  # as most one-hot inputs are
             lines += [

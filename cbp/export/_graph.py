@@ -19,9 +19,11 @@ networks                       a cast value             the mean output of the n
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from cbp._utils.checks import Array
 from cbp.network import Network
@@ -40,6 +42,13 @@ class Layer(NamedTuple):
 def layers_of(network: Network) -> list[Layer]:
     layers = zip(network.weights, network.biases, (*network.activation, network.output_activation), strict=True)
     return [Layer(weights, biases if network.bias else None, name) for weights, biases, name in layers]
+
+
+def stacked(networks: list[list[Layer]]) -> Iterator[Layer]:
+    """The layers of equal networks, with a further first axis for the network."""
+    for layers in zip(*networks, strict=True):
+        weights, biases, activations = zip(*layers, strict=True)
+        yield Layer(np.stack(weights), None if biases[0] is None else np.stack(biases), activations[0])
 
 
 def _operator(operation: str, dtype: str = "float64") -> Callable[..., "Value"]:

@@ -1,10 +1,9 @@
 """Writes a model as an ONNX graph.
 
 ONNX Runtime has no float64 kernel for Softplus, LeakyRelu or, in older releases, IsNaN, so these are spelled out.
-Outside the networks a value has the shape (width, rows), in which it gathers whole lines and not single numbers.
+A value has the shape (width, rows), in which it gathers whole lines and not single numbers.
 """
 
-import functools
 import json
 import os
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from cbp._utils.atomic import write_atomically
 from cbp._utils.extras import require
 from cbp._utils.version import VERSION
 from cbp.export._formula import Formula
-from cbp.export._graph import LEAK, Layer, Value
+from cbp.export._graph import LEAK, Layer, Value, stacked
 from cbp.export._metadata import metadata
 
 OPSET, IR_VERSION = 13, 7  # those of ONNX 1.8; the onnx package's own defaults are too new for most runtimes
@@ -68,12 +67,13 @@ _FUNCTIONS: dict[str, Callable[..., str]] = {
     "silu": lambda g, x: g("Div", x, _one_plus_exp(g, g("Neg", x))),
     "softplus": lambda g, x: g("Add", g("Relu", x), g("Log", _one_plus_exp(g, g("Neg", g("Abs", x))))),
     "exp": lambda g, x: g("Exp", x),
-    "softmax": lambda g, x: g("Softmax", x, axis=1),
+    "softmax": lambda g, x: g("Softmax", x, axis=-2),
     "isnan": lambda g, x: g("Not", g("Equal", x, x)),
     "take": lambda g, x, positions: g("Gather", x, _flat(g, positions)),
     "at": lambda g, table, positions: g("Gather", _flat(g, table), g.cast(positions, "float64", "int64")),
     "truncate": lambda g, x: g.cast(g.cast(x, "float64", "int64"), "int64", "float64"),
-    "to_float32": lambda g, x: g.cast(g.cast(x, "float64", "float32"), "float32", "float64"),
+    # Older releases drop two casts in a row.
+    "to_float32": lambda g, x: g("Neg", g.cast(g("Neg", g.cast(x, "float64", "float32")), "float32", "float64")),
     "is_zero": lambda g, x: g.cast(g("Equal", x, 0), "bool", "float64"),
     "ramp": lambda g, x: g("Clip", x, 0, 1),
     "join": lambda g, *parts: g("Concat", *parts, axis=0),
@@ -93,30 +93,23 @@ _OPERATORS = {
 }
 
 
-def _network(g: Nodes, layers: list[Layer], y: str) -> str:
-    for weights, biases, activation in layers:
-        y = g("MatMul", y, weights)
-        y = _FUNCTIONS[activation](g, y if biases is None else g("Add", y, biases))
-    return y
-
-
-def _networks(g: Nodes, networks: list[list[Layer]], inputs: str) -> str:
+def _networks(g: Nodes, networks: list[list[Layer]], y: str) -> str:
+    """All at once, along a further first axis."""
     g.dtype = dtype = networks[0][0].weights.dtype.name
-    total = functools.reduce(functools.partial(g, "Add"), [_network(g, layers, inputs) for layers in networks])
+    for weights, biases, activation in stacked(networks):
+        y = g("MatMul", weights.mT, y)
+        y = _FUNCTIONS[activation](g, y if biases is None else g("Add", y, biases[..., None]))
     g.dtype = "float64"
-    total = g.cast(total, dtype, "float64")
-    return g("Div", total, len(networks)) if len(networks) > 1 else total
+    return g("Div", g("ReduceSum", g.cast(y, dtype, "float64"), np.array([0], np.int64), keepdims=0), len(networks))
 
 
 def _spell(g: Nodes, step: Value, *operands: Any) -> str:
     if step.operation == "table":
         return g.constant(step.data[:, None])
     if step.operation == "cast":
-        return g("Transpose", g.cast(operands[0], "float64", step.dtype))
+        return g.cast(operands[0], "float64", step.dtype)
     if step.operation == "networks":
-        return g("Transpose", _networks(g, step.data, *operands))
-    if step.operation == "softmax":
-        return g("Softmax", *operands, axis=0)
+        return _networks(g, step.data, *operands)
     if step.operation in _OPERATORS:
         return g(_OPERATORS[step.operation], *operands)
     return _FUNCTIONS[step.operation](g, *operands)
