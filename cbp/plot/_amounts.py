@@ -8,16 +8,17 @@ from cbp._nn.dataset import read_rows
 from cbp._utils import checks
 from cbp._utils.checks import Array
 from cbp._utils.metrics import r2
-from cbp.export._names import column_names, output_names, shortened
+from cbp.export._names import output_names, shortened
 from cbp.model import Model
 from cbp.plot import _canvas as canvas
 from cbp.plot._canvas import COLOURS, GUIDE, VERBATIM
 from cbp.plot._outputs import chosen
+from cbp.plot._times import column_across
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-CURVE_POINTS = 400
+CURVE_POINTS, MOST_DATES = 400, 20_000
 
 
 class Amounts(NamedTuple):
@@ -120,7 +121,7 @@ def curve(
     """For a regression on one column: the rows, the model's curve through them, and its interval if it has one.
 
     Args:
-        model: A regression on one numeric column. For more columns, see `effect`.
+        model: A regression on one column of numbers or times. For more columns, see `effect`.
         X: The rows to draw.
         y: Their true values, with all its columns.
         output: The name or number of one column of y, if it has several.
@@ -145,24 +146,25 @@ def curve(
     state.schema.require_numeric("plot.curve")
     points, whole = canvas.complete_rows(amounts.X, "curve")
     x, truth = points[:, 0], amounts.truth[whole, 0]
-    is_logged = canvas.crowds_at_the_low_end(x)
-    grid = (np.geomspace if is_logged else np.linspace)(x.min(), x.max(), CURVE_POINTS)
-    predicted = model.outputs(grid[:, None])[:, k]
 
     ax = canvas.axes(ax)
-    if is_logged:
-        ax.set_xscale("log")
+    place = column_across(ax, state, 0, x)
+    grid = (np.geomspace if ax.get_xscale() == "log" else np.linspace)(x.min(), x.max(), CURVE_POINTS)
+    if state.schema.times.get(0) == "date":  # a model of whole days knows nothing of the hours between them
+        grid = np.unique(x[canvas.sample(len(x), MOST_DATES)])
+    predicted = model._predictor.outputs(grid[:, None])[:, k]
     if amounts.spans_decades and predicted.min() > 0:
         ax.set_yscale("log")
     drawn = {
-        "rows": canvas.scatter(ax, x, truth, 0, max(len(x), 700)),  # small, so that a narrow band shows behind them
-        "model": ax.plot(grid, predicted, color=COLOURS[1], linewidth=1.2, zorder=4)[0],
+        "rows": canvas.scatter(ax, place(x), truth, 0, max(len(x), 700)),  # small, so that a narrow band shows
+        "model": ax.plot(place(grid), predicted, color=COLOURS[1], linewidth=1.2, zorder=4)[0],
     }
     if state.intervals:
-        low, high = (bound.reshape(len(grid), -1)[:, k] for bound in model.predict_interval(grid[:, None], level))
-        drawn[f"{100 * level:g}% interval"] = ax.fill_between(grid, low, high, color=COLOURS[1], alpha=0.2, linewidth=0)
+        low, high = (bound[:, k] for bound in model._predictor.interval(grid[:, None], level))
+        drawn[f"{100 * level:g}% interval"] = ax.fill_between(
+            place(grid), low, high, color=COLOURS[1], alpha=0.2, linewidth=0
+        )
     canvas.legend(ax, drawn.items(), loc="best")
-    ax.set_xlabel(shortened(column_names(state)[0], 60), **VERBATIM)
     ax.set_ylabel(amounts.subject or "y", **VERBATIM)
     ax.set_title("Fitted curve")
     canvas.grid(ax)

@@ -80,7 +80,7 @@ def line(series: int) -> dict[str, Any]:
 def grid(ax: "Axes") -> None:
     """Call it last. Numbers of five digits or more get fewer ticks, since matplotlib would let them overlap."""
     ax.grid(alpha=0.3)
-    if ax.get_xscale() == "linear" and not 0.01 < max(map(abs, ax.get_xlim())) < 1e4:
+    if ax.get_xscale() == "linear" and not ax.xaxis.have_units() and not 0.01 < max(map(abs, ax.get_xlim())) < 1e4:
         ax.locator_params("x", nbins=4)
 
 

@@ -14,12 +14,14 @@ from cbp.model import Model
 from cbp.plot import _canvas as canvas
 from cbp.plot._canvas import MARKERS, VERBATIM
 from cbp.plot._outputs import chosen, number_of, quantity
+from cbp.plot._times import SECONDS, column_across
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_ROWS = 500  # that are averaged
-POINTS, MOST_CATEGORIES = 60, 20
+POINTS, MOST_CATEGORIES, MOST_DATES = 60, 20, 200
+PERIODS = SECONDS | {f"{weeks} weeks": weeks * SECONDS["week"] for weeks in (4, 52, 5200)}
 
 
 def _with_column(X: Matrix, column: int, values: Any) -> Matrix:
@@ -50,6 +52,18 @@ def _numbers(values: Array) -> Array:
     ends = quantiles if len(quantiles) > 1 else distinct
     even = np.linspace(ends[0], ends[-1], POINTS // 2)
     return np.union1d(quantiles, even if (distinct % 1).any() else even.round())
+
+
+def _dates(values: Array, rows: int) -> tuple[Array, str]:
+    """Every date, if they are few. A grid would beat with the cycles, so otherwise the rows share a period's dates."""
+    if len(dates := np.unique(values)) <= MOST_DATES:
+        return dates[:, None], ""
+    name, length = next((name, size) for name, size in PERIODS.items() if np.ptp(dates) <= MOST_DATES * size)
+    *whole, last = np.split(dates, np.flatnonzero(np.diff((dates - dates[0]) // length)) + 1)
+    places = np.random.default_rng(0).permutation(rows) + 0.5  # shuffled, since X may be in order of time
+    return np.array(
+        [own[(places * len(own) / rows).astype(int)] for own in whole or [last]]
+    ), f"the mean of each {name}"
 
 
 def _draw_categories(ax: "Axes", labels: list[str], means: Array) -> list[Any]:
@@ -96,14 +110,18 @@ def effect(model: Model, X: Any, column: int | str, *, output: Any = None, ax: "
     if not len(present := values[np.isfinite(values)]):
         raise ValueError(f"plot.effect has nothing to draw, because X has no value in {columns[at]!r}")
     rows, _ = canvas.sampled_rows(model, matrix, MOST_ROWS)
-    if is_category := at in state.schema.categories:
+    is_category, note = at in state.schema.categories, ""
+    if is_category:
         grid, labels = _categories(state, at, values)
+        if (count := len(np.unique(values))) > len(grid):
+            note = f"the {len(grid)} commonest of {count:,} categories"
+    elif state.schema.times.get(at) == "date":
+        grid, note = _dates(present, rows.shape[0])
     else:
         grid = _numbers(present)
-    # Where training met no missing value, the typical one stands in.
-    settings = np.where(np.isnan(grid), state.stand_ins[at], grid)
+    settings = np.where(np.isnan(grid), state.stand_ins[at], grid)  # for a column that had no missing value in training
     means = np.array([model._predictor.outputs(_with_column(rows, at, one)).mean(axis=0) for one in settings])
-    measure, notes = f"mean {quantity(state, outputs)}", []
+    measure, notes = f"mean {quantity(state, outputs)}", [note] if note else []
     if model.task == "regression" and len(outputs) > 1:  # they may have different units
         own = model._predictor.outputs(rows)
         means = (means - own.mean(axis=0)) / np.where(np.ptp(own, axis=0) > 0, own.std(axis=0), 1)
@@ -112,19 +130,17 @@ def effect(model: Model, X: Any, column: int | str, *, output: Any = None, ax: "
         notes.append(f"the {canvas.MOST_IN_LEGEND} of {len(outputs)} outputs that move most")
         outputs = sorted(np.argsort(-np.ptp(means, axis=0))[: canvas.MOST_IN_LEGEND])
 
-    ax, name = canvas.axes(ax), shortened(columns[at], 40)
+    ax = canvas.axes(ax)
     if is_category:
         keys = _draw_categories(ax, labels, means[:, outputs])
-        if (count := len(np.unique(values))) > len(grid):
-            notes.append(f"the {len(grid)} commonest of {count:,} categories")
+        ax.set_xlabel(measure, **VERBATIM)
     else:
-        keys = _draw_lines(ax, grid, means[:, outputs], np.quantile(present, np.arange(1, 10) / 10))
-        if canvas.crowds_at_the_low_end(present.clip(grid[0], grid[-1])):
-            ax.set_xscale("log")
+        place = column_across(ax, state, at, present.clip(grid.min(), grid.max()))
+        points, deciles = grid.reshape(len(grid), -1).mean(axis=1), np.quantile(present, np.arange(1, 10) / 10)
+        keys = _draw_lines(ax, place(points), means[:, outputs], place(deciles))
     if len(outputs) > 1:
         canvas.legend(ax, zip([names[k] for k in outputs], keys, strict=True), loc="best")
-    ax.set_xlabel(measure if is_category else name, **VERBATIM)
     ax.set_ylabel("category (rows)" if is_category else measure, **VERBATIM)
-    ax.set_title("\n".join([f"Effect of {name}", *notes]), **VERBATIM)
+    ax.set_title("\n".join([f"Effect of {shortened(columns[at])}", *notes]), **VERBATIM)
     canvas.grid(ax)
     return ax

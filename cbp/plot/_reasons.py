@@ -14,6 +14,7 @@ from cbp.model import Model
 from cbp.plot import _canvas as canvas
 from cbp.plot._canvas import COLOURS, GUIDE, VERBATIM
 from cbp.plot._outputs import chosen, quantity
+from cbp.plot._times import written
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -83,6 +84,8 @@ def _cells(state: ModelState, row: Any, values: Array, columns: Array) -> list[s
             text = "is missing"
         elif at in categories:
             text = f"= {shortened(as_text(next(iter(categories[at].counts))), 18)}"
+        elif kind := state.schema.times.get(at):
+            text = f"= {written(kind, float(values[at]))}"
         else:
             text = f"= {values[at]:.0f}" if 1e4 < abs(values[at]) < 1e12 else f"= {values[at]:.5g}"
         cells.append(f"{shortened(names[at], 22)} {text}")

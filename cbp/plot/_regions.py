@@ -74,6 +74,8 @@ def boundary(
             f"{schema.columns}; plot.fit works for any model"
         )
     schema.require_numeric("plot.boundary")
+    if schema.times:
+        raise ValueError("plot.boundary needs two columns of numbers, not of dates or times; plot.effect takes those")
     rows = read_rows(schema, model._state.target, X, y)
     points, whole = _points(model, rows.X)
     stars = points[:0] if mark is None else _points(model, schema.read(mark, "mark"))[0]

@@ -152,3 +152,57 @@ def test_errors_say_why_and_leave_no_figure(mixed):
         with pytest.raises(ValueError, match=complaint):
             plot(*arguments, **options)
     assert not pyplot.get_fignums()
+
+
+HOURS = np.datetime64("2024-01-01T00") + np.arange(24 * 100)
+
+
+@pytest.fixture(scope="module")
+def timed():
+    steps = np.arange(len(HOURS))
+    table = pandas.DataFrame(
+        {"when": HOURS, "at": [f"{h % 7 + 9}:30" for h in steps], "took": (steps % 11).astype("m8[D]")}
+    )
+    return train(table, np.sin(steps * np.pi / 12) + steps / 1000), table
+
+
+def test_few_dates_are_drawn_as_they_are(timed):
+    model, week = timed[0], timed[1][:168]
+    dates, means = cbp.plot.effect(model, week, "when").lines[1].get_data()
+    np.testing.assert_array_equal(dates, HOURS[:168])
+    np.testing.assert_allclose(means[::40], [model.predict(week.assign(when=date)).mean() for date in dates[::40]])
+
+
+def test_many_dates_are_averaged_over_whole_periods(timed):
+    model, table = timed[0], timed[1].assign(at="9:30", took=np.timedelta64(1, "D"))
+    ax, hourly = cbp.plot.effect(model, table, "when"), model.predict(table).reshape(100, 24)
+    assert {"the mean of each day", "Feb"} <= set(words(ax))
+    np.testing.assert_allclose(ax.lines[1].get_ydata(), hourly.mean(axis=1)[:-1], atol=0.02 * np.ptp(hourly))
+
+
+@pytest.mark.parametrize(("column", "label", "last"), [("at", "at (hours)", 15.5), ("took", "took (days)", 10)])
+def test_times_and_durations_are_drawn_in_a_named_unit(column, label, last, timed):
+    ax = cbp.plot.effect(*timed, column)
+    assert (ax.get_xlabel(), ax.lines[1].get_xdata()[-1]) == (label, last)
+
+
+def test_an_explanation_writes_times_as_times(timed):
+    model, table = timed
+    assert set(labels(cbp.plot.explanation(model, table[2:3], table))) == {
+        "when = 2024-01-01 02:00",
+        "at = 11:30",
+        "took = 2 days",
+    }
+    assert "when = 2024-01-02" in labels(cbp.plot.explanation(model, table[24:25], table))
+
+
+def test_the_older_plots_meet_dates(timed):
+    dates, y = HOURS[::24], np.arange(100) / 3
+    model = train(dates, y).calibrate(dates, y)
+    across, up = cbp.plot.curve(model, dates, y).lines[0].get_data()
+    np.testing.assert_array_equal(across, dates)
+    np.testing.assert_array_equal(up, model.predict(dates))
+    assert any(label.startswith("when") for label in labels(cbp.plot.network(timed[0])))
+    two = timed[1][["when", "took"]][:100]
+    with pytest.raises(ValueError, match="not of dates"):
+        cbp.plot.boundary(train(two, y > 9), two, y > 9)
