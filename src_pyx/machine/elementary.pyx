@@ -9,40 +9,38 @@ cdef inline double whole_numbers_only() noexcept nogil:
     return <double>(1LL << MANTISSA_BITS)
 
 
-cdef inline vec split_exp(vec x, double steepness, vec* power, vec* r) noexcept nogil:
-    """Write e^(steepness x) as 2^n 2^r with |r| <= ½. Stores 2^n and r; returns (2^r - 1) / r, by Taylor's series."""
-    cdef int k, terms = 13 if sizeof(real) == 8 else 6
-    cdef vec rounder = splat(1.5 * whole_numbers_only() + EXPONENT_BIAS)
-    cdef vec biased = fma(x, splat(steepness / LN2), rounder), series
-    cdef double[13] coefficients
-    coefficients[0] = LN2
-    for k in range(1, terms):
-        coefficients[k] = coefficients[k - 1] * LN2 / (k + 1)
-    power[0] = shift_up(biased)
-    r[0] = fma(x, splat(steepness / LN2), sub(rounder, biased))
-    series = splat(coefficients[terms - 1])
+cdef struct Exponential:  # power (even + odd) / (even - odd). A sigmoid must divide anyway, so it takes the parts
+    vec power, even, odd
+
+
+cdef inline Exponential split_exp(vec x, double steepness, int halvings) noexcept nogil:
+    """e^(steepness x) / 2^halvings, as 2ⁿ 2ʳ with |r| <= ½. For 2ʳ, odd is r and even is r coth(r ln2 / 2)."""
+    cdef double[7] z_coth_z = [1, 1 / 3.0, -1 / 45.0, 2 / 945.0, -1 / 4725.0, 2 / 93555.0, -1382 / 638512875.0]
+    cdef int k, terms = 7 if sizeof(real) == 8 else 3
+    cdef double unit = 2 / LN2
+    cdef Exponential parts
+    for k in range(terms):  # from powers of z² to those of r²
+        z_coth_z[k] *= unit
+        unit *= LN2 * LN2 / 4
+    cdef vec rounder = splat(1.5 * whole_numbers_only() + EXPONENT_BIAS - halvings)
+    cdef vec biased = fma(x, splat(steepness / LN2), rounder)
+    cdef vec r = fma(x, splat(steepness / LN2), sub(rounder, biased))
+    cdef vec square = mul(r, r), even = splat(z_coth_z[terms - 1])
     for k in range(terms - 2, -1, -1):
-        series = fma(series, r[0], splat(coefficients[k]))
-    return series
+        even = fma(even, square, splat(z_coth_z[k]))
+    parts.power, parts.even, parts.odd = shift_up(biased), even, r
+    return parts
 
 
-cdef inline vec exp_plus(vec x, double steepness, double term) noexcept nogil:
-    """e^(steepness x) + term, for a steepness of ±1. 2^n is exactly 0 and infinity at the two ends of the clamp."""
-    cdef double low = -LN2 * EXPONENT_BIAS / steepness, high = LN2 * (EXPONENT_BIAS + 1) / steepness
-    cdef vec power, r
-    cdef vec series = split_exp(clamp(x, min(low, high), max(low, high)), steepness, &power, &r)
-    return fma(power, fma(series, r, splat(1)), splat(term))
+cdef inline Exponential any_exp(vec x, double sign) noexcept nogil:
+    """e^(sign x). The power is exactly 0 and infinity at the two ends of the clamp."""
+    cdef double low = -LN2 * EXPONENT_BIAS * sign, high = LN2 * (EXPONENT_BIAS + 1) * sign
+    return split_exp(clamp(x, min(low, high), max(low, high)), sign, 0)
 
 
 cdef inline vec exp(vec x) noexcept nogil:
-    return exp_plus(x, 1, 0)
-
-
-cdef inline vec expm1(vec x, double steepness) noexcept nogil:
-    """e^(steepness x) - 1, with x held within ±40: beyond that, every function built on this has saturated."""
-    cdef vec power, r
-    cdef vec series = split_exp(clamp(x, -40, 40), steepness, &power, &r)
-    return fma(mul(power, r), series, sub(power, splat(1)))
+    cdef Exponential e = any_exp(x, 1)
+    return mul(e.power, div(add(e.even, e.odd), sub(e.even, e.odd)))
 
 
 cdef inline vec log1p(vec x) noexcept nogil:

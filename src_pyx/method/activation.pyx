@@ -9,13 +9,17 @@ ACTIVATIONS = (
 
 
 cdef inline vec sigmoid(vec net) noexcept nogil:
-    return div(splat(1), exp_plus(net, -1, 1))
+    """1 / (1 + e⁻ˣ)"""
+    cdef Exponential e = any_exp(net, -1)
+    cdef vec below = sub(e.even, e.odd)
+    return div(below, fma(e.power, add(e.even, e.odd), below))
 
 
 cdef inline vec bipolar_sigmoid(vec net, double steepness) noexcept nogil:
-    """(1 - e⁻ˣ) / (1 + e⁻ˣ) for x = steepness net, through expm1 to keep its digits near 0."""
-    cdef vec grown = expm1(net, steepness)
-    return div(grown, add(grown, splat(2)))
+    """(eˣ - 1) / (eˣ + 1) for x = steepness net. Near 0 it is odd / even, and so keeps its digits."""
+    cdef Exponential half = split_exp(clamp(net, -40, 40), steepness, 1)
+    cdef vec excess = sub(half.power, splat(0.5)), above = add(half.even, half.odd)
+    return larger(splat(-1), div(fma(excess, above, half.odd), fma(excess, above, half.even)))
 
 
 cdef inline vec softplus(vec net, vec* slope) noexcept nogil:

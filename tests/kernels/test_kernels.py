@@ -94,6 +94,16 @@ def test_activations_keep_their_digits_and_their_nans(name, dtype):
     assert np.isnan(network.forward(x)).all()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("name", "low"), [("sigmoid", 0), ("tanh", -1), ("bipolar_sigmoid", -1)])
+def test_bounded_activations_reach_their_bounds_and_never_pass_them(name, low, dtype):
+    network = cbp.Network([1, 1], output_activation=name, bias=False, dtype=dtype)
+    network.weights[0] = 1
+    y = network.forward(np.r_[-1e9, np.linspace(-100, 100, 200_001), 1e9][:, None])
+    assert (y.min(), y.max()) == (low, 1)
+    np.testing.assert_allclose(y[[0, -1], 0], [low, 1], atol=2 * np.finfo(dtype).eps)
+
+
 def test_cross_entropy_is_exact_for_confident_mistakes():
     for output, T, expected in [("softmax", [[0, 1]], 2000), ("sigmoid", [[0, 1]], 2000)]:
         network = cbp.Network([1, 2], output_activation=output, bias=False, dtype="float32")
