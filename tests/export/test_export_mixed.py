@@ -1,10 +1,14 @@
 """Exports of default models of mixed tables, each fed as a server would feed it: from records, without cbp."""
 
 import functools
+import io
 import json
 import pickle
+import runpy
 import shutil
 import unicodedata
+import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -194,3 +198,27 @@ def test_c_scores_records_by_its_lookup_function(compiler, task, real, tmp_path)
     rows, outputs = np.hsplit(numbers, [len(model.feature_names)])
     np.testing.assert_array_equal(rows, model.encode(new))
     assert_matches(outputs, model, new)
+
+
+def test_the_penguins_example_serves_a_good_model(tmp_path, monkeypatch):
+    example, pd = Path(__file__).parents[2] / "examples" / "penguins.py", pytest.importorskip("pandas")
+    if not example.exists():
+        pytest.skip("the examples are not here")
+    pytest.importorskip("test_export_onnx")
+    monkeypatch.chdir(tmp_path)
+    with warnings.catch_warnings(action="error", category=cbp.DataWarning):
+        names = runpy.run_path(str(example))
+    model, X, y = names["model"], names["X"][names["test"]], names["y"][names["test"]]
+    assert model.score(X, y) > 0.8
+    assert 0.78 < y.between(names["low"], names["high"]).mean() < 0.99
+    np.testing.assert_allclose(names["served"], model.outputs(names["records"]), rtol=1e-5)
+
+    def read_back(table, **options):
+        return model.encode(pd.read_csv(io.StringIO(table.to_csv(index=False, **options))))
+
+    respelled = X.assign(species=X["species"].str.upper(), egg_date=X["egg_date"] + "T00:00:00Z")
+    np.testing.assert_array_equal(read_back(respelled, lineterminator="\n\n"), model.encode(X))
+    with pytest.raises(ValueError, match="wrong separator"):
+        read_back(X, sep=";")
+    with pytest.raises(ValueError, match=r"'egg_date'.*ambiguous"):
+        read_back(X.assign(egg_date=pd.to_datetime(X["egg_date"]).dt.strftime("%d/%m/%Y")))
