@@ -87,7 +87,14 @@ class Network:
         self.parameters[:] = parameters
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Network.from_parameters, (self.architecture, self.parameters)
+        return Network.from_parameters, self.__getstate__()
+
+    def __getstate__(self) -> tuple[Architecture, Array]:
+        """skops saves and restores this, since it will not call `from_parameters`."""
+        return self.architecture, self.parameters
+
+    def __setstate__(self, state: tuple[Architecture, Array]) -> None:
+        self._adopt(*state)
 
     def __repr__(self) -> str:
         return (

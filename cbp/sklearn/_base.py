@@ -1,11 +1,10 @@
 """The base class of MLPClassifier and MLPRegressor, which fits on cbp's loop and keeps scikit-learn's attributes."""
 
 import contextlib
-import functools
 import math
+import operator
 import time
 import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -16,27 +15,28 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cbp._data.matrix import Matrix, as_matrix
 from cbp._nn.dataset import LocalDataset
-from cbp._nn.objective import ObjectiveSpec
+from cbp._nn.objective import ObjectiveSpec, is_sound
 from cbp._solvers.lbfgs import LBFGSSolver
 from cbp._training.loop import Member, Run, StoppingRules
 from cbp._utils import threads
 from cbp._utils.checks import Array
 from cbp.errors import DivergedError
+from cbp.history import Epoch
 from cbp.network import Network
 from cbp.optimizers import LBFGS
 from cbp.sklearn import _inputs
-from cbp.sklearn._settings import Settings, check_settings, hidden_sizes
-from cbp.sklearn._solver import BLOW_UP, Descent, error_share
+from cbp.sklearn._settings import Settings, all_settings, check_settings, hidden_sizes
+from cbp.sklearn._solver import BLOW_UP, Descent, RowDescent, error_share, objective_spec
 from cbp.sklearn._stopping import EarlyStopping, Validation
 from cbp.sklearn._weights import Weights
 from cbp.sklearn.descent import Optimizer
 
-Random = Callable[[], np.random.RandomState]
 # SciPy's defaults for L-BFGS-B, which cbp's own solver changes.
 SCIPY_LBFGS, SCIPY_FTOL = LBFGS(memory=10), 1e7 * np.finfo(float).eps
+CACHED = ("_weights", "_row_descent", "_checked_settings")
 LEARNED = (
     *("coefs_", "intercepts_", "classes_", "loss_", "loss_curve_", "best_loss_", "validation_scores_"),
-    *("best_validation_score_", "t_", "n_iter_", "_weights", "_optimizer", "_epochs_without_gain"),
+    *("best_validation_score_", "t_", "n_iter_", "_optimizer", "_epochs_without_gain", *CACHED),
 )
 
 
@@ -72,7 +72,7 @@ class BaseMLP(BaseEstimator, Settings):
 
     def __getstate__(self) -> dict[str, Any]:
         """Only plain values and arrays, so that a pickle names no class of cbp but the estimator's."""
-        state = {name: value for name, value in super().__getstate__().items() if name != "_weights"}
+        state = {name: value for name, value in super().__getstate__().items() if name not in CACHED}
         return state | {"_optimizer": self._optimizer.to_dict()} if "_optimizer" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -97,7 +97,7 @@ class BaseMLP(BaseEstimator, Settings):
         if not hasattr(self, "coefs_"):
             check_is_fitted(self)
         weights = self._current_weights()
-        network = weights.network
+        network, X = weights.network, _inputs.from_list(X)
         if _inputs.is_plain(self, X) and X.dtype == network.dtype:
             with contextlib.suppress(ValueError):  # a bad value, which scikit-learn's check will name in its own words
                 return network.forward(X)
@@ -109,7 +109,10 @@ class BaseMLP(BaseEstimator, Settings):
 
     def _read(self, X: Any, y: Any, incremental: bool) -> tuple[Matrix, Array]:
         """Begins each fit. One that starts afresh forgets the last, so that a failure leaves no mixture of the two."""
-        check_settings(self)
+        settings, checked = all_settings(self), self.__dict__.get("_checked_settings")
+        if not (incremental and checked and all(map(operator.is_, settings, checked))):
+            check_settings(self)
+            self._checked_settings = settings
         if incremental and self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         if not incremental and not self.warm_start:
@@ -119,8 +122,10 @@ class BaseMLP(BaseEstimator, Settings):
 
     def _learn(self, rows: LocalDataset, outputs: int, output_activation: str, loss: str, incremental: bool) -> Self:
         """A call that fails leaves the weights, the optimizer and the records as they were."""
-        random = functools.cache(lambda: check_random_state(self.random_state))  # seeding outlasts a step on one row
-        if hasattr(self, "coefs_"):
+        is_fitted = hasattr(self, "coefs_")
+        draws = not is_fitted or self.early_stopping or (self.shuffle and rows.count > 1)
+        random: Any = check_random_state(self.random_state) if draws else None  # seeding outlasts a step on one row
+        if is_fitted:
             weights = self._current_weights()
             ends = weights.network.sizes[0], weights.network.sizes[-1], self.out_activation_
             if ends != (needed := (rows.X.shape[1], outputs, output_activation)):
@@ -130,12 +135,11 @@ class BaseMLP(BaseEstimator, Settings):
         else:
             sizes = rows.X.shape[1], *hidden_sizes(self), outputs
             weights = Weights.zeros(sizes, (self.activation, output_activation), rows.X.dtype)
-            weights.draw(random())
+            weights.draw(random)
         if self.solver == "lbfgs":
             weights = weights.in_float64()
         network = weights.network
-        # Clipping a probability at epsilon caps its cross-entropy at -ln(epsilon).
-        spec = ObjectiveSpec.unscaled(network.architecture, loss, -math.log(np.finfo(network.dtype).eps))
+        spec = objective_spec(network.architecture, loss)
         if self.solver == "lbfgs":
             network.parameters[:] = self._minimise(rows, network, spec)
         else:
@@ -166,28 +170,32 @@ class BaseMLP(BaseEstimator, Settings):
         return result.x
 
     def _descend(
-        self, rows: LocalDataset, network: Network, spec: ObjectiveSpec, random: Random, incremental: bool
+        self,
+        rows: LocalDataset,
+        network: Network,
+        spec: ObjectiveSpec,
+        random: np.random.RandomState,
+        incremental: bool,
     ) -> Array:
-        validation = Validation(rows, network, self.validation_fraction, random()) if self.early_stopping else None
-        rows, thread_count = validation.rest if validation else rows, threads.default_count()
+        validation = Validation(rows, network, self.validation_fraction, random) if self.early_stopping else None
+        rows = validation.rest if validation else rows
         if self.batch_size != "auto" and int(self.batch_size) > rows.count:
             _warn("Got `batch_size` less than 1 or larger than sample size. It is going to be clipped")
+        start = self._optimizer if incremental and hasattr(self, "_optimizer") else Optimizer.fresh(self)
+        if incremental and rows.count == 1 and rows.weights is None and type(rows.X) is np.ndarray:
+            return self._step(rows, network.parameters, spec, start)
+        thread_count = threads.default_count()
         descent = Descent(
             rows,
             spec,
             network.parameters,
-            self._optimizer if incremental and hasattr(self, "_optimizer") else Optimizer.fresh(self),
+            start,
             alpha=self.alpha,
             batch_size=200 if self.batch_size == "auto" else int(self.batch_size),
             threads=thread_count,
             random=random if self.shuffle else None,
         )
-        stopping = EarlyStopping(self, descent, validation, getattr(self, "t_", 0))
-        if incremental and getattr(self, "best_loss_", None) is not None:
-            stopping.best_merit, stopping.epochs_without_gain = (
-                -self.best_loss_,
-                getattr(self, "_epochs_without_gain", 0),
-            )
+        stopping = EarlyStopping(self, descent, validation, incremental)
         member = Member(descent, None, StoppingRules(1 if incremental else self.max_iter))
         run = Run([[member]], thread_count, time.perf_counter())
         try:
@@ -223,6 +231,19 @@ class BaseMLP(BaseEstimator, Settings):
                 ConvergenceWarning,
             )
         self._record(stopping)
+        return parameters
+
+    def _step(self, row: LocalDataset, parameters: Array, spec: ObjectiveSpec, start: Optimizer) -> Array:
+        descent = self.__dict__.pop("_row_descent", None)  # so that an error or Ctrl-C drops it
+        if not (descent and descent.suits(row, spec, start, self.alpha)):
+            descent = RowDescent(row, spec, parameters, start, self.alpha)
+        loss, parameters = descent.step(row, parameters), descent.parameters()
+        if not (math.isfinite(loss) and is_sound(descent.objective, parameters, 1)):
+            raise NonFiniteError
+        stopping = EarlyStopping(self, descent, None, incremental=True)
+        stopping(Epoch(0, loss, None, 0))
+        self._record(stopping)
+        descent.start, self._row_descent = self._optimizer, descent
         return parameters
 
     def _record(self, stopping: EarlyStopping) -> None:

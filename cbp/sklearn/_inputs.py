@@ -7,7 +7,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import type_of_target, unique_labels
 from sklearn.utils.validation import validate_data
 
-from cbp._data.matrix import Matrix, as_matrix, is_sparse
+from cbp._data.matrix import Matrix, as_array, as_matrix, is_sparse
 from cbp._data.weights import read_sample_weight
 from cbp._utils.checks import Array
 
@@ -25,12 +25,19 @@ def is_plain(estimator: Any, X: Any) -> bool:
     )
 
 
+def from_list(values: Any) -> Any:
+    """A list of numbers as an array, which may then be plain. Anything else stays as it is."""
+    return array if type(values) is list and (array := as_array(values, "X")).dtype.kind in "biuf" else values
+
+
 def _is_finite(values: Array) -> bool:
-    return values.dtype.kind in "biuU" or (values.dtype.kind == "f" and bool(np.isfinite(values).all()))
+    kind = values.dtype.kind
+    return kind in "biuU" or (kind == "f" and np.count_nonzero(np.isfinite(values)) == values.size)  # `all` is slower
 
 
 def read_examples(estimator: Any, X: Any, y: Any, reset: bool) -> tuple[Matrix, Array]:
     """X in a floating type, and y as a dense array; a single column of y becomes 1-D."""
+    X, y = from_list(X), np.asarray(y) if type(y) is list else y
     is_simple = not reset and is_plain(estimator, X) and type(y) is np.ndarray and y.shape == (len(X),)
     if not (is_simple and X.dtype in FLOATS and _is_finite(X) and _is_finite(y)):
         X, y = validate_data(estimator, X, y, reset=reset, accept_sparse="csr", dtype=FLOATS, multi_output=True)

@@ -1,7 +1,8 @@
 """The parameters that scikit-learn's MLP takes, in its order and with its defaults."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+import operator
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,9 @@ class LossSetting:
     """The regressor's `loss`, which comes first among its parameters since this is a later base than `Settings`."""
 
     loss: str = "squared_error"
+
+
+all_settings = operator.attrgetter(*(field.name for field in fields(Settings)))
 
 
 def hidden_sizes(settings: Settings) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """SGD and Adam as scikit-learn's MLP runs them."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,16 @@ from cbp._nn.dataset import LocalDataset
 from cbp._nn.objective import LocalObjective, ObjectiveSpec
 from cbp._solvers.minibatch import MiniBatchSolver
 from cbp._utils.checks import Array
+from cbp.architecture import Architecture
 from cbp.sklearn.descent import Optimizer
 
 BLOW_UP = 1e6  # a loss that has grown by this factor has diverged, though it is still finite
+
+
+@functools.lru_cache(4)
+def objective_spec(architecture: Architecture, loss: str) -> ObjectiveSpec:
+    """Clipping a probability at epsilon caps its cross-entropy at -ln(epsilon)."""
+    return ObjectiveSpec.unscaled(architecture, loss, -math.log(np.finfo(architecture.dtype).eps))
 
 
 def error_share(spec: ObjectiveSpec) -> float:
@@ -35,7 +42,7 @@ class Descent(MiniBatchSolver):
         alpha: float,
         batch_size: int,
         threads: int,
-        random: Callable[[], np.random.RandomState] | None,
+        random: np.random.RandomState | None,
     ) -> None:
         """Without `random`, the rows keep their order."""
         rule: dict[str, Any] = {"penalty": alpha, "by_weight": True, "raw_epsilon": True}
@@ -49,16 +56,17 @@ class Descent(MiniBatchSolver):
             self.recall(start.memory)
 
     def begin_epoch(self) -> None:
-        if self.random and len(self.order) > 1:
-            self.random().shuffle(self.order)
+        if self.random:
+            self.random.shuffle(self.order)
         self.trainer.begin(self.epoch, False, self.order)
 
     def rates(self, first: int, count: int) -> Array:
         return np.full(count, self.rate)
 
     def advance(self, threads: int) -> float | None:
-        if super().advance(threads) is None:
-            return None
+        return None if super().advance(threads) is None else self._reported_loss()
+
+    def _reported_loss(self) -> float:
         error = self.trainer.place[2] * error_share(self.objective.spec)
         return (error + 0.5 * self.alpha * self.trainer.squares) / self._rows_in_steps()
 
@@ -80,4 +88,28 @@ class Descent(MiniBatchSolver):
             self.rate = self.optimizer.learning_rate / (rows_seen + 1) ** self.start.power
 
     def optimizer_state(self) -> Optimizer:
-        return replace(self.start, rate=self.rate, memory=self.memory(), architecture=self.objective.spec.architecture)
+        start, architecture = self.start, self.objective.spec.architecture
+        return Optimizer(start.method, start.schedule, start.power, self.rate, self.memory(), architecture)
+
+
+class RowDescent(Descent):
+    """A descent that is kept for one row after another, since making one takes far longer than its step."""
+
+    def __init__(
+        self, row: LocalDataset, spec: ObjectiveSpec, parameters: Array, start: Optimizer, alpha: float
+    ) -> None:
+        self.row = LocalDataset(row.X.astype(np.float64), row.targets.copy())  # which the kernels read where it lies
+        super().__init__(self.row, spec, parameters, start, alpha=alpha, batch_size=1, threads=1, random=None)
+
+    def suits(self, row: LocalDataset, spec: ObjectiveSpec, start: Optimizer, alpha: float) -> bool:
+        is_alike = row.targets.shape == self.row.targets.shape
+        return is_alike and spec is self.objective.spec and start is self.start and alpha == self.alpha
+
+    def step(self, row: LocalDataset, parameters: Array) -> float:
+        """Returns the loss. The user may have edited the weights since the last step."""
+        self.row.X[:], self.row.targets[:] = row.X, row.targets
+        self.trainer.write(0, parameters)
+        self.trainer.begin(self.epoch, False)
+        self.trainer.advance(np.array([self.rate]), 1)
+        self.epoch += 1
+        return self._reported_loss()

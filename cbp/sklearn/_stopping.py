@@ -52,11 +52,15 @@ class Validation:
 class EarlyStopping:
     """The callback that stops on a plateau of the merit, which is the validation score or else minus the loss."""
 
-    def __init__(self, settings: Settings, descent: Descent, validation: Validation | None, rows_seen: int) -> None:
-        self.settings, self.descent, self.validation, self.rows_seen = settings, descent, validation, rows_seen
+    def __init__(self, settings: Settings, descent: Descent, validation: Validation | None, incremental: bool) -> None:
+        """`settings` is the estimator, with the counts of any earlier calls."""
+        self.settings, self.descent, self.validation = settings, descent, validation
+        self.rows_seen: int = getattr(settings, "t_", 0)
         self.losses: list[float] = []
         self.scores: list[float] = []
         self.best_merit, self.epochs_without_gain = -math.inf, 0
+        if incremental and (best_loss := getattr(settings, "best_loss_", None)) is not None:
+            self.best_merit, self.epochs_without_gain = -best_loss, getattr(settings, "_epochs_without_gain", 0)
         self.best_parameters: Array | None = None  # under validation
 
     def __call__(self, epoch: Epoch) -> bool:

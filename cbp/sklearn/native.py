@@ -30,6 +30,7 @@ from cbp.sklearn import _inputs
 from cbp.sklearn._importances import Shuffles
 
 _TINY, _EPSILON = np.finfo(float).tiny, np.finfo(float).epsneg
+ACCEPTED = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 PICKLING_WORK = 1e11  # a second or two
 
 
@@ -52,7 +53,7 @@ def _threads(n_jobs: Any) -> int | None:
 
 def _is_table(X: Any) -> bool:
     """Whether X has names, text or times, which scikit-learn's reading would lose or refuse."""
-    if not is_sparse(X) and named_table(X, "X") is not None:
+    if hasattr(type(X), "columns") or (not is_sparse(X) and named_table(X, "X") is not None):
         return True
     if not isinstance(X, np.ndarray | list | tuple):
         return False
@@ -63,7 +64,7 @@ def _is_table(X: Any) -> bool:
 def _learns_in_parts(estimator: "_Estimator") -> bool:
     passed = estimator.optimizer
     optimizer = NAMED.get(passed) if isinstance(passed, str) else passed
-    return isinstance(optimizer, MiniBatchOptimizer | None)
+    return optimizer is None or isinstance(optimizer, MiniBatchOptimizer)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -163,19 +164,20 @@ class _Estimator(BaseEstimator):
         self._importances = found = found() if isinstance(found, Shuffles) else found
         return found
 
-    def _read(self, X: Any, reset: bool = False) -> Any:
-        if not reset and not hasattr(self, "model_"):
+    def _read(self, X: Any) -> Any:
+        if not hasattr(self, "model_"):
             check_is_fitted(self)
-        if (not reset and _inputs.is_plain(self, X) and X.dtype.kind in "biuf") or _is_table(X):
+        X = X if type(X) is np.ndarray else _inputs.from_list(X)
+        if (_inputs.is_plain(self, X) and X.dtype.kind in "biuf") or _is_table(X):
             return X
-        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan")
+        return validate_data(self, X, reset=False, **ACCEPTED)
 
     def _start_afresh(self, X: Any, y: Any) -> Any:
         for name in ("model_", "feature_names_in_", "_importances"):
             self.__dict__.pop(name, None)
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        return self._read(X, reset=True)
+        return X if _is_table(X) else validate_data(self, X, **ACCEPTED)
 
     def _train(self, X: Any, y: Any, sample_weight: Any, groups: Any = None, **given: Any) -> None:
         start, passed = time.perf_counter(), {field.name: getattr(self, field.name) for field in fields(self)} | given
