@@ -4,7 +4,7 @@ from typing import Any
 
 
 class DataWarning(UserWarning):
-    """Some rows are unlike those of training, and a stand-in was used. It names the column and a count of rows."""
+    """Some rows are unlike those of training. It names the column and a count of rows."""
 
 
 class DivergedError(ArithmeticError):

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 import numpy as np
 
 from cbp._data.matrix import Matrix, dense
+from cbp._data.missing import count_missing
 from cbp._data.row_error import RowError
 from cbp._model.prediction import ModelPredictor
 from cbp._model.state import ModelState
+from cbp._model.surprises import checked, count_beyond, limits
 from cbp._utils import checks
 from cbp._utils.checks import Array
 from cbp.history import History
@@ -72,7 +74,9 @@ class Model:
         self._state, self._predictor, self._low = state, ModelPredictor(state), state.low
         self._stream: Stream | None = None
         self._first = self._predictor.components[0].terms[0]
-        self._takes_arrays_as_they_are = state.is_plain and not state.schema.categories
+        self._takes_arrays_as_they_are = state.is_plain and not (state.schema.categories or state.schema.cycles)
+        self._limits = limits(state)
+        self._first.set_limits(self._limits)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_bytes, (self.__getstate__(),)
@@ -147,13 +151,16 @@ class Model:
             )
 
     def _ask(self, question: Callable[[Matrix], _Answer], X: Any) -> _Answer:
+        return self._ask_of_matrix(question, self._state.schema.read(X))
+
+    def _ask_of_matrix(self, question: Callable[[Matrix], _Answer], X: Matrix) -> _Answer:
         """Missing values are looked for only once the kernels have refused a row, so clean rows pay nothing."""
-        X = self._state.schema.read(X)
-        try:
-            return question(X)
-        except RowError:
-            pass
-        return question(self._state.imputed(X))
+        if count_beyond(X, self._limits) is None:
+            try:
+                return question(X)
+            except RowError:
+                pass
+        return question(checked(self._state, X))
 
     def outputs(self, X: Any) -> Array:
         """The output layer's values in the user's units, of shape (rows, outputs)."""
@@ -224,11 +231,8 @@ class Model:
     def jacobian(self, X: Any) -> Array:
         """∂ outputs / ∂ X in the user's units, of shape (rows, outputs, features); 0 if missing or categorical."""
         X = self._state.schema.read(X)
-        try:
-            return self._predictor.jacobian(X)
-        except RowError:
-            pass
-        return np.where(np.isnan(dense(X))[:, None], 0.0, self._predictor.jacobian(self._state.imputed(X)))
+        slopes = self._ask_of_matrix(self._predictor.jacobian, X)
+        return np.where(np.isnan(dense(X))[:, None], 0.0, slopes) if count_missing(X).any() else slopes
 
     def score(self, X: Any, y: Any) -> float:
         """Accuracy (of whole rows, for multilabel), or R² averaged over the outputs."""

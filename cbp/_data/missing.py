@@ -38,11 +38,18 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def warn_of_missing(counts: Array, names: Sequence[Any] | None, name: str, warn: Callable[..., None] = warn) -> None:
-    columns = np.flatnonzero(counts).tolist()
+def warn_of_columns(what: str, counts: Array, names: Sequence[Any] | None, warn: Callable[..., None] = warn) -> None:
+    """Lists the columns that have a count of rows, if any has."""
+    if not (columns := np.flatnonzero(counts).tolist()):
+        return
     listed = ", ".join(
         f"column {names[at] if names else at!r} ({counts[at]:,} row{'s' * int(counts[at] > 1)})"
         for at in columns[:MOST_NAMED]
     )
     rest = f" and {len(columns) - MOST_NAMED:,} more" if len(columns) > MOST_NAMED else ""
-    warn(f"{name} has missing values where training had none, so typical values stand in: {listed}{rest}", DataWarning)
+    warn(f"{what} {listed}{rest}", DataWarning)
+
+
+def warn_of_missing(counts: Array, names: Sequence[Any] | None, name: str, warn: Callable[..., None] = warn) -> None:
+    what = f"{name} has missing values where training had none, so typical values stand in:"
+    warn_of_columns(what, counts, names, warn)

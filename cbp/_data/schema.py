@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cbp._data.categories import (
+    RARE_ROWS,
     CategoryMatcher,
     ValueCounts,
     as_values,
@@ -20,6 +21,7 @@ from cbp._data.categories import (
     to_seconds,
 )
 from cbp._data.columns import Column
+from cbp._data.cycles import PARTS, Cycles
 from cbp._data.matrix import CHUNK_ITEMS, Matrix, as_matrix, is_sparse, require_width
 from cbp._data.row_error import RowError, joined
 from cbp._data.table import Table, as_cells, is_pandas, is_series, named_table, of_array, plain_name, require_separated
@@ -31,6 +33,7 @@ from cbp._utils.checks import Array
 FEW_CELLS = 4096  # up to here, a loop over cells is quicker than a call for each column
 QUICK_TYPES = {float, int, np.float64, np.float32, np.int64, np.int32, type(None)}
 GROUP = 8  # columns that are copied together, so that each cache line of the matrix is written about once
+MANY_RARE = 10  # values, after which a new one is no surprise
 SAVED_INDEXES = ("Unnamed: 0", "", "__index_level_0__")  # as the readers of pandas, Polars and Arrow name them
 
 
@@ -79,6 +82,24 @@ class Schema:
     categories: dict[int, dict[Any, int]] = field(default_factory=dict)
     # The columns that are read as seconds: since 1970 for a "date", since midnight for a "time", or of a "duration".
     times: dict[int, TimeKind] = field(default_factory=dict)
+    cycles: tuple[tuple[int, str], ...] = ()  # for each column that those add: its source, and its name in PARTS
+
+    @functools.cached_property
+    def calendar(self) -> Cycles | None:
+        return Cycles(self.cycles) if self.cycles else None
+
+    def with_cycles(self, X: Matrix) -> Matrix:
+        return self.calendar.appended(X) if self.calendar else X
+
+    @property
+    def wide(self) -> "Schema":
+        """The schema of rows `with_cycles`, as the tables and the encodings see them."""
+        if not self.cycles:
+            return self
+        names = self.names and (*self.names, *(f"{self.names[column]}: {name}" for column, name in self.cycles))
+        counts = {at: PARTS[name].categories for at, (_, name) in enumerate(self.cycles, self.columns)}
+        added = {at: {code: code for code in range(count)} for at, count in counts.items() if count}
+        return Schema(self.columns + len(self.cycles), names, self.categories | added, self.times)
 
     @functools.cached_property
     def _matchers(self) -> dict[int, CategoryMatcher]:
@@ -220,6 +241,19 @@ class Schema:
         """The code that a column's rare values share, if there is one."""
         code, values = [*Counter(self.categories.get(column, {}).values()).most_common(1), (None, 0)][0]
         return code if values > 1 else None
+
+    def closed_columns(self, rows: int) -> list[int]:
+        """The categorical columns that did not have many rare values, in so many rows of training."""
+        return [
+            column
+            for column, codes in self.categories.items()
+            if self._sharing[column] < MANY_RARE and not (len(codes) >= MANY_RARE and 0 < rows < RARE_ROWS * len(codes))
+        ]
+
+    @functools.cached_property
+    def _sharing(self) -> dict[int, int]:
+        """The most values that share a code."""
+        return {column: max(Counter(codes.values()).values(), default=0) for column, codes in self.categories.items()}
 
     def require_numeric(self, purpose: str) -> None:
         if self.categories:

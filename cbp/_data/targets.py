@@ -108,7 +108,8 @@ def _require_none(is_bad: Array, index: Array | None, message: str) -> None:
     if is_bad.any():
         row, *column = np.argwhere(is_bad)[0].tolist()
         place = f"column {column[0]}, " if column else ""
-        raise RowError(f"{message} in {place}row ", row if index is None else int(index[row]), "; drop that row")
+        remedy = "; drop that row" + ", as dropna(how='all') does with a file's blank rows" * ("missing" in message)
+        raise RowError(f"{message} in {place}row ", row if index is None else int(index[row]), remedy)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from cbp._model.intervals import fit_intervals, recalibrated
 from cbp._model.prediction import ModelPredictor
 from cbp._model.selection import HeldOut
 from cbp._model.state import ModelState
+from cbp._model.surprises import checked
 from cbp._nn.dataset import LocalDataset, read_rows
 from cbp._solvers.convex import descend
 from cbp._utils.blas import serial_blas
@@ -80,7 +81,7 @@ def held_out(state: ModelState, rows: LocalDataset) -> HeldOut:
 def calibrated(state: ModelState, X: Any, y: Any) -> ModelState:
     """The work of `Model.calibrate`."""
     rows = read_rows(state.schema, state.target, X, y)
-    rows = replace(rows, X=state.imputed(rows.X))
+    rows = replace(rows, X=checked(state, rows.X))
     outputs = ModelPredictor(state).uncalibrated(rows.X)
     held = held_out(state, rows)
     floor = state.calibration.admitting(held.targets.min(axis=0)).floor if state.calibration else None

@@ -11,6 +11,7 @@ from cbp._data.matrix import Matrix
 from cbp._model.pairs import MOST_WORK, pair_width, paired, require_time
 from cbp._model.prediction import ModelPredictor
 from cbp._model.selection import HeldOut
+from cbp._model.surprises import checked
 from cbp._nn.dataset import LocalDataset, read_rows
 from cbp._utils.checks import Array
 
@@ -57,7 +58,7 @@ def importance(predictor: ModelPredictor, X: Any, y: Any) -> dict[Any, float]:
     """The work of `Model.importance`."""
     state = predictor.state
     rows = read_rows(state.schema, state.target, X, y)
-    rows = replace(rows, X=state.imputed(rows.X))
+    rows = replace(rows, X=checked(state, rows.X))
     predictor.outputs(rows.X)  # a bad value is refused under its own row's number
     rows, width = rows.weighted_by_class(state.weighting.class_weights), pair_width(rows.X, rows.X)
     if rows.count < 2:

@@ -13,6 +13,7 @@ from cbp._model.prediction import full_outputs, learned_targets
 from cbp._model.ranges import widened_ranges
 from cbp._model.selection import greedy_weights
 from cbp._model.state import ModelState, Weighting
+from cbp._model.surprises import checked
 from cbp._nn.dataset import LocalDataset, read_rows, require_reachable
 from cbp._utils import threads
 from cbp.history import History
@@ -23,7 +24,7 @@ LEAST_SAY = 0.02  # in an ensemble's weights
 def _read(state: ModelState, X: Any, y: Any, sample_weight: Any) -> LocalDataset:
     rows, spec = read_rows(state.schema, state.target, X, y, sample_weight), state.components[0].spec
     rows = rows.weighted_by_class(state.weighting.class_weights).weights_divided_by(state.weighting.mean_weight)
-    rows = replace(rows, X=state.widened(state.imputed(rows.X, rows.index)))
+    rows = replace(rows, X=state.widened(checked(state, rows.X, rows.index)))
     rows.require_usable(spec.inputs, spec.architecture.dtype, state.schema.names)
     return rows
 

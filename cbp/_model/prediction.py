@@ -111,7 +111,10 @@ class ModelPredictor:
     def jacobian(self, X: Matrix) -> Array:
         """The tables' columns are flat between their values, so they add no slope."""
         wide, calibration = self.state.widened(X), self.state.calibration
-        slopes = np.ascontiguousarray(self._weighted_sum(wide, "jacobian", wide.shape[1])[..., : X.shape[1]])
+        slopes, schema = self._weighted_sum(wide, "jacobian", wide.shape[1]), self.state.schema
+        if schema.calendar:
+            schema.calendar.add_slopes(wide, slopes[..., : schema.columns + len(schema.cycles)])
+        slopes = np.ascontiguousarray(slopes[..., : X.shape[1]])
         return calibration.jacobian(self.uncalibrated(X), slopes) if calibration else slopes
 
     def spread(self, X: Matrix) -> Array:
@@ -140,4 +143,4 @@ class ModelPredictor:
     def interval(self, X: Matrix, level: float) -> tuple[Array, Array]:
         assert self.state.intervals is not None
         predicted, (within, distance) = self.outputs(X), self.distance(X)
-        return self.state.intervals.bounds(self.state.widened(within), predicted, distance, level)
+        return self.state.intervals.bounds(self.state.widened(X, within), predicted, distance, level)

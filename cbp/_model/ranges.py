@@ -38,7 +38,7 @@ def outside(state: ModelState, X: Matrix) -> Array:
 
 def widened_ranges(state: ModelState, rows: LocalDataset) -> Array | None:
     """The model's ranges, with these rows within them."""
-    ranges, X = state.ranges, rows.X[:, : state.schema.columns] if state.tables else rows.X
+    ranges, X = state.ranges, rows.X[:, : state.schema.columns] if state.columns > state.schema.columns else rows.X
     if ranges is None or not any(_is_beyond(chunk, ranges).any() for _, chunk in chunks(X, rows.index)):
         return ranges
     summary = replace(rows, X=X).summary()

@@ -8,6 +8,7 @@ import numpy as np
 from cbp._data.matrix import Matrix, dense
 from cbp._model.pairs import Pairs, pair_width, paired, require_time
 from cbp._model.prediction import ModelPredictor
+from cbp._model.surprises import checked
 from cbp._utils import checks
 from cbp._utils.checks import Array
 
@@ -61,7 +62,7 @@ def _summary(predictor: ModelPredictor, background: Matrix, starts: Array) -> tu
 def explain(predictor: ModelPredictor, X: Any, background: Any) -> Array:
     """The work of `Model.explain`."""
     state = predictor.state
-    X, background = state.imputed(state.schema.read(X)), state.imputed(state.schema.read(background, "background"))
+    X, background = checked(state, state.schema.read(X)), checked(state, state.schema.read(background, "background"))
     return shapley_values(predictor, X, background)
 
 

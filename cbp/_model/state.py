@@ -12,7 +12,7 @@ import numpy as np
 from cbp._config import activations
 from cbp._data import missing
 from cbp._data.lookup import LookupTables
-from cbp._data.matrix import Matrix
+from cbp._data.matrix import Matrix, dense
 from cbp._data.schema import Schema
 from cbp._data.targets import Target
 from cbp._model.calibration import Calibration
@@ -45,7 +45,7 @@ class ModelState:
     weighting: Weighting
     threads: int | None
     typical: Array  # each column's median or mean, or the code of its commonest category
-    tables: LookupTables | None = None  # whose columns every encoding reads after the schema's
+    tables: LookupTables | None = None  # whose columns every encoding reads after the schema's and its cycles'
     intervals: Intervals | None = None
     ranges: Array | None = None  # of shape (2, columns): training's lowest and highest numbers; infinite for categories
 
@@ -62,14 +62,20 @@ class ModelState:
         missing.warn_of_missing(counts, self.schema.names, "X", warn)
         return missing.imputed(X, self.stand_ins)
 
-    def widened(self, X: Matrix) -> Matrix:
-        """Rows that the schema has read, as the components take them."""
+    def widened(self, X: Matrix, within: Matrix | None = None) -> Matrix:
+        """Rows that the schema has read, as the components take them; or rows `within`, but with the cycles of X."""
+        if self.schema.cycles:
+            X = self.schema.with_cycles(X)
+            if within is not None:
+                X[:, : self.schema.columns] = dense(within)
+        elif within is not None:
+            X = within
         return self.tables.appended(X) if self.tables else X
 
     @property
     def columns(self) -> int:
         """Of widened rows."""
-        return self.schema.columns + (self.tables.columns if self.tables else 0)
+        return self.schema.columns + len(self.schema.cycles) + (self.tables.columns if self.tables else 0)
 
     @property
     def outputs(self) -> int:

@@ -13,6 +13,7 @@ from cbp._model.learner import Learner
 from cbp._model.partial_fit import recorded, say, with_memories_of
 from cbp._model.prediction import ModelPredictor
 from cbp._model.state import ModelState
+from cbp._model.surprises import limits
 from cbp._nn.dataset import LocalDataset, read_labelled
 from cbp.errors import DivergedError
 
@@ -26,6 +27,7 @@ class Stream:
         self.X, self.weight = np.zeros((1, state.columns)), np.array([1 / weighting.mean_weight])
         self.y = np.zeros(1, np.int32) if has_labels else np.zeros((1, state.outputs))
         self.first, self.is_plain = predictor.components[0].terms[0], state.is_plain
+        self.first.set_limits(limits(state))
         self.shape, self.learners, self.retargeted = (1, state.schema.columns), [], []
         for component, own in zip(state.components, predictor.components, strict=True):
             y = self.y

@@ -46,12 +46,19 @@ class Predictor:
             lambda: threads.share(threads.count(thread_count)),
         )
 
+    def set_limits(self, limits: Array) -> None:
+        """The lowest and the highest value that `try_array` takes, in each of the first columns."""
+        scaled, count = np.full((2, self.encoding.columns), np.nan), limits.shape[1]
+        with np.errstate(all="ignore"):
+            scaled[:, :count] = (limits - self.encoding.centre[:count]) * self.encoding.factor[:count]
+            self.kernel.set_limits(scaled.astype(self.architecture.dtype).ravel())
+
     def try_array(self, X: Array) -> Array | None:
-        """The outputs, if the kernels can take X as it is."""
+        """The outputs, if the kernels can take X as it is, and it lies within any limits."""
         if X.size < QUICK_ITEMS:
-            return self.kernel.outputs(X)
+            return self.kernel.outputs_within_limits(X)
         with threads.working:
-            return self.kernel.outputs(X)
+            return self.kernel.outputs_within_limits(X)
 
     def _ask(self, question: Callable[[Matrix], Array | None], X: Matrix) -> Array:
         with threads.working:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from cbp._data.cycles import PARTS
 from cbp._data.encoding import Encoding, Feature, Shape
 from cbp._data.schema import Schema
 from cbp._data.targets import Target
@@ -35,10 +36,11 @@ class Categories(Record):
 
 
 class TimeColumn(Record):
-    """A column of dates, times of day or durations."""
+    """A column of dates, times of day or durations, and the names of the columns that it adds."""
 
     column: Count
     kind: TimeKind
+    cycles: list[str]
 
 
 class SchemaRecord(Record):
@@ -55,7 +57,10 @@ class SchemaRecord(Record):
             Categories(column, [describe_value(value) for value in codes], list(codes.values()))
             for column, codes in schema.categories.items()
         ]
-        times = [TimeColumn(column, kind) for column, kind in schema.times.items()]
+        times = [
+            TimeColumn(column, kind, [name for source, name in schema.cycles if source == column])
+            for column, kind in schema.times.items()
+        ]
         return cls(schema.columns, _describe_names(schema.names), categories, times)
 
     def read(self) -> Schema:
@@ -68,7 +73,10 @@ class SchemaRecord(Record):
                 raise ValueError(f"column {one.column} repeats a category, or has more codes than categories")
         times = {one.column: one.kind for one in self.times if one.column < self.count and one.column not in categories}
         require(len(times) == len(self.times), "a column of times is listed twice, has categories, or does not exist")
-        return Schema(self.count, _read_names(self.names, self.count), categories, times)
+        cycles = (
+            (one.column, checks.choice("a cycle", name, tuple(PARTS))) for one in self.times for name in one.cycles
+        )
+        return Schema(self.count, _read_names(self.names, self.count), categories, times, tuple(cycles))
 
 
 class TargetRecord(Record):

@@ -137,7 +137,7 @@ class ModelRecord(Record):
             self.weighting.read(),
             checked("threads", self.threads),
             tensors.take("typical", "float64", schema.columns),
-            self.tables.read(tensors, schema) if self.tables else None,
+            self.tables.read(tensors, schema.wide) if self.tables else None,
         )
         _require_consistent(state)
         if self.intervals:

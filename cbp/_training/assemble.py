@@ -58,7 +58,7 @@ def without_weights(component: Component) -> Component:
 
 def _ranges(runner: Runner) -> Array | None:
     """None where X was not scaled, and so would have to be read for this alone."""
-    schema, statistics, init = runner.encoders.data.schema, runner.encoders.statistics, runner.options.init
+    schema, statistics, init = runner.encoders.data.model_schema, runner.encoders.statistics, runner.options.init
     before = init._state.ranges if isinstance(init, Model) else None
     if before is None and "X" not in vars(statistics):
         return None
@@ -80,7 +80,7 @@ def model_state(
 ) -> ModelState:
     data, options = runner.encoders.data, runner.options
     return ModelState(
-        data.schema,
+        data.model_schema,
         data.target,
         tuple(components),
         calibration,

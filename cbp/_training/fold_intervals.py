@@ -23,7 +23,7 @@ def _predicted_sample(state: ModelState, rows: LocalDataset) -> tuple[Matrix, Ar
     """X, the predictions, the targets and the weights of some of a fold's held-out rows."""
     rows = rows.sample(min(INTERVAL_ROWS, max(INTERVAL_CELLS // rows.X.shape[1], 200)))
     X = rows.gathered()
-    return X, ModelPredictor(replace(state, tables=None, threads=1)).outputs(X), *truth(rows)
+    return X, ModelPredictor(replace(state, schema=state.schema.wide, tables=None, threads=1)).outputs(X), *truth(rows)
 
 
 def _fit_intervals(inputs: Encoding, most_weights: float, parts: list[tuple[Matrix, Array, Array, Array]]) -> Intervals:

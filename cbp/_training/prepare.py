@@ -12,7 +12,7 @@ from cbp._config.options import Options
 from cbp._data.groups import read_groups
 from cbp._data.lookup import LookupTables
 from cbp._data.schema import Schema, column_stats, open_columns
-from cbp._data.table import require_same_order
+from cbp._data.table import library_table, require_same_order, require_separated
 from cbp._data.targets import (
     Target,
     TargetStats,
@@ -24,6 +24,7 @@ from cbp._data.targets import (
     target_name,
     target_stats,
 )
+from cbp._data.totals import require_no_total
 from cbp._data.weights import weights_of_classes
 from cbp._nn.dataset import Dataset, LocalDataset, balanced_parts, read_labelled, read_rows, require_same_rows
 from cbp._solvers.base import Solver
@@ -49,6 +50,11 @@ class TrainingData:
     tables: LookupTables | None = None  # whose columns the rows have, after the schema's
     one_hot: dict[int, list[int]] | None = None  # the codes of each categorical column that get inputs; None for all
     typical: Array | None = None  # for each column, the stand-in for a missing value that training did not meet
+    narrow_schema: Schema | None = None  # of the user's X, once `schema` has the columns of its cycles too
+
+    @property
+    def model_schema(self) -> Schema:
+        return self.narrow_schema or self.schema
 
     @property
     def columns(self) -> int:
@@ -64,6 +70,9 @@ class Reader(Protocol):
     on_cluster: bool
     minibatch_solver: Callable[..., Solver]
     y_header: Any  # y, or an empty table with its columns
+
+    def require_no_total(self) -> None:
+        """Raises if y's last row is the sum of the others."""
 
     def fit_schema(self, in_detail: bool) -> Schema: ...
 
@@ -92,6 +101,10 @@ class LocalReader:
         self.X, self.y_header = X, y
         self.y, self.categorical, self.index, self.weights, self.count = read_labelled(y, sample_weight)
         self.groups = None if groups is None else read_groups(groups, self.count, self.index)
+
+    def require_no_total(self) -> None:
+        if not self.categorical:
+            require_no_total([], self.y, self.count - 1 if self.index is None else self.index[-1])
 
     def fit_schema(self, in_detail: bool) -> Schema:
         self.X = open_columns(self.X, "X")  # kept, so that a list is converted once
@@ -180,11 +193,14 @@ def prepare(X: Any, y: Any, sample_weight: Any, groups: Any, options: Options) -
 
 def prepare_from(reader: Reader, options: Options) -> TrainingData:
     task = certain_task(options)
+    if task in (None, "regression"):
+        reader.require_no_total()
     if isinstance(options.init, Model):
         schema = reader.extend_schema(options.init._state.schema)
     else:
         schema = reader.fit_schema(options.wants_ensemble and not _resumes_plain_networks(options))
     if not schema.columns:
+        require_separated(library_table(reader.y_header, "y"), "y")
         raise ValueError("X has no columns")
     name = target_name(reader.y_header)
     if name is not None and name in (schema.names or ()) and reader.has_copy_of_y(name):

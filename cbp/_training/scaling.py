@@ -163,7 +163,7 @@ def fit_inputs(
     """The encoding of X, and which inputs are 0 in every row."""
     rows, schema, identity = statistics.rows, data.schema, Encoding.identity(data.columns)
     limit = largest_input(config.dtype)
-    if config.scale is False and not schema.categories and rows.is_within(limit):
+    if config.scale is False and not schema.categories and not schema.times and rows.is_within(limit):
         return identity, np.zeros(data.columns, bool)
 
     summary = statistics.X
@@ -176,6 +176,10 @@ def fit_inputs(
             added = slice(schema.columns, None)
             centre[added], factor[added] = (
                 part[added] for part in _affine(summary, summary.mean, NORMAL_IQR * summary.deviation, config.bias)
+            )
+        if config.scale is False and (timed := list(schema.times)):  # seconds were not the user's choice of unit
+            centre[timed], factor[timed] = (
+                part[timed] for part in _affine(summary, summary.mean, summary.deviation, config.bias)
             )
         coded = list(schema.categories)
         centre[coded], factor[coded] = 0, 1
@@ -194,7 +198,12 @@ def fit_inputs(
     zeros = _is_constant(summary) & (summary.high == centre)
     if features:
         zeros = np.array(
-            [zeros[feature.column] and feature.shape in (Shape.LINEAR, Shape.SOFT) for feature in features]
+            [
+                not summary.low[column] <= -offset <= summary.high[column]  # such as Sunday, among working days
+                if shape == Shape.ONE_HOT
+                else zeros[column] and shape in (Shape.LINEAR, Shape.SOFT)
+                for shape, column, _, offset, _ in features
+            ]
         )
     return encoding, zeros
 

@@ -10,6 +10,7 @@ from cbp._model.state import ModelState
 from cbp._training.auto.defaults import Defaults
 from cbp._training.auto.plain import PlainSearch
 from cbp._training.auto.warm_start import InitSearch
+from cbp._training.cycles import with_cycles
 from cbp._training.encoders import Encoders
 from cbp._training.folds import with_copies_grouped
 from cbp._training.one_hot import with_common_codes
@@ -66,6 +67,7 @@ def fit(
     data = with_typical_values(data, options.init, isinstance(options.validation, float))
     if not options.is_exact:
         data = replace(data, rows=with_copies_grouped(data.rows, list(data.schema.categories)))
+    data = with_cycles(data, isinstance(options.init, Model))
     if isinstance(options.init, Model):
         data = with_tables_of(options.init._state, data, not options.is_exact)
     elif options.wants_ensemble and not (checkpoint and checkpoint.config):

@@ -13,6 +13,7 @@ import numpy as np
 
 from cbp._data.matrix import require_width
 from cbp._data.row_error import RowError
+from cbp._model.surprises import checked
 from cbp._utils.checks import Array
 from cbp.dask._blocks import ordered_blocks
 from cbp.model import Model
@@ -24,7 +25,7 @@ def _predict(message: bytes, X: Any, number: int, first: float, empty: Array) ->
     model = pickle.loads(message)
     state = model._state
     try:
-        X = state.imputed(state.schema.read(X), warn=distributed.warn)  # which reaches the client
+        X = checked(state, state.schema.read(X), warn=distributed.warn)  # which reaches the client
         return state.target.decode(model._predictor.outputs(X), (1 + state.low) / 2)
     except RowError as error:
         if math.isnan(first):

@@ -10,6 +10,7 @@ import numpy as np
 from cbp._data.matrix import is_sparse
 from cbp._data.schema import ColumnStats, Schema, column_stats
 from cbp._data.targets import Target, TargetStats, has_copy_of_target, target_stats
+from cbp._data.totals import require_no_total, sums_of
 from cbp._solvers.base import Solver
 from cbp._utils.checks import Array
 from cbp.dask._dataset import ShardedDataset
@@ -26,6 +27,16 @@ def _target_stats(task: str | None, labels: Labels) -> TargetStats:
 def _settle_target(choose: Callable[[TargetStats], Target], parts: list[TargetStats]) -> Target:
     """On a worker, because the distinct values of y may be nearly all of it."""
     return choose(TargetStats.merged(parts))
+
+
+def _sums(labels: Labels) -> Array:
+    return sums_of(labels.y)
+
+
+def _require_no_total(earlier: list[Array], labels: Labels) -> None:
+    if not labels.categorical:
+        last = len(labels.y) - 1 if labels.index is None else labels.index[-1]
+        require_no_total(earlier, labels.y, labels.users_row(last))
 
 
 def _header(y: Any) -> Any:
@@ -88,6 +99,10 @@ class DaskReader:
     ) -> None:
         self.workers, self.shards, self.seed, self.y_header = workers, shards, seed, _header(y)
         self.partitions = align(workers, X, y, sample_weight, groups)
+
+    def require_no_total(self) -> None:
+        *earlier, last = self.partitions.labels
+        self.workers.ask(_require_no_total, [self.workers.keep(_sums, earlier)], [last])
 
     def fit_schema(self, in_detail: bool) -> Schema:
         return self._schema(column_stats, functools.partial(ColumnStats.schema, in_detail=in_detail))

@@ -47,6 +47,7 @@ _OPERATIONS = {
     "sqrt": "sqrt({0})",
     "exp": "exp({0})",
     "log": "log({0})",
+    "sin": "sin({0})",
     "sigmoid": "(1 / (1 + exp(-{0})))",
     "truncate": "trunc({0})",
     "to_float32": "(float){0}",

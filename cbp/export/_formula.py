@@ -16,6 +16,7 @@ from cbp._model.component import Component, Term
 from cbp._model.prediction import LARGEST_EXPONENT
 from cbp._model.state import ModelState
 from cbp._utils.checks import Array
+from cbp.export._cycles import with_cycles
 from cbp.export._graph import Graph, Value, where
 from cbp.export._lookup import widened
 
@@ -71,7 +72,8 @@ class Formula(Graph):
         self._state, x = state, self.input
         if not np.isnan(state.stand_ins).all():
             x = where(x.isnan(), self.table("stand_in", state.stand_ins), x)
-        self._row = widened(x, state.tables, state.schema) if state.tables else x
+        x = with_cycles(x, state.schema.calendar) if state.schema.calendar else x
+        self._row = widened(x, state.tables, state.schema.wide) if state.tables else x
         self._checks: list[Value] = []  # each is 0, or NaN for a row that the model would refuse
         self._inputs = self._encode_all([term for component in state.components for term in component.terms])
         outputs = functools.reduce(operator.add, [*map(self._weighted, state.components), *self._checks])

@@ -5,7 +5,7 @@ input                                                   the encoded row
 table                                                   `data`, an array
 add, subtract, multiply,       values or numbers        element by element; each passes a NaN on
   divide, abs, sqrt, exp, log,
-  sigmoid
+  sin, sigmoid
 truncate, to_float32           a finite value           rounded towards 0, or to the nearest float32; still float64
 is_zero, ramp                  a value                  1 or 0; the value held within 0 and 1. A NaN may be lost
 less, at_least, isnan          values or numbers        booleans; a comparison with NaN is false
@@ -71,7 +71,7 @@ class Value:
     __mul__ = __rmul__ = _operator("multiply")
     __sub__, __truediv__, __abs__ = _operator("subtract"), _operator("divide"), _operator("abs")
     __lt__, __ge__, isnan = _operator("less", "bool"), _operator("at_least", "bool"), _operator("isnan", "bool")
-    sqrt, exp, log = _operator("sqrt"), _operator("exp"), _operator("log")
+    sqrt, exp, log, sin = _operator("sqrt"), _operator("exp"), _operator("log"), _operator("sin")
     sigmoid, softmax = _operator("sigmoid"), _operator("softmax")
     truncate, to_float32 = _operator("truncate"), _operator("to_float32")
     is_zero, ramp = _operator("is_zero"), _operator("ramp")

@@ -22,9 +22,15 @@ def column_names(state: ModelState) -> list[str]:
     return texts if len(set(texts)) == len(texts) else list(map(repr, names))  # as for 7 and "7"
 
 
+def wide_names(state: ModelState) -> list[str]:
+    """Of the columns, and then of those that their cycles add."""
+    names = column_names(state)
+    return names + [f"{names[column]}: {part}" for column, part in state.schema.cycles]
+
+
 def table_names(state: ModelState) -> list[str]:
     """The column or pair of columns that each target encoding reads, shortened."""
-    names, sources = column_names(state), state.tables.sources.tolist() if state.tables else []
+    names, sources = wide_names(state), state.tables.sources.tolist() if state.tables else []
     return [" × ".join(shortened(names[column], 14) for column in dict.fromkeys(pair)) for pair in sources]
 
 

@@ -19,6 +19,7 @@ def _obstacles(state: ModelState) -> list[str]:
         f"is {'a weighted' if len(components) > 1 else 'an'} ensemble of {count} networks": count > 1,
         "has a linear term": any(one.linear for one in components),
         "learned the logarithm of y": any(one.log_gain is not None for one in components),
+        "reads the cycles of dates or times": bool(state.schema.cycles),
         "has target encodings": state.tables is not None,
         "is calibrated": state.calibration is not None,
         f"has the categorical columns {[names[at] for at in state.schema.categories]}": bool(state.schema.categories),

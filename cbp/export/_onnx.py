@@ -87,6 +87,7 @@ _OPERATORS = {
     "abs": "Abs",
     "sqrt": "Sqrt",
     "log": "Log",
+    "sin": "Sin",
     "less": "Less",
     "at_least": "GreaterOrEqual",
     "where": "Where",

@@ -50,6 +50,7 @@ _OPERATIONS: dict[str, Callable[..., torch.Tensor]] = {
     "divide": operator.truediv,
     "abs": torch.abs,
     "sqrt": torch.sqrt,
+    "sin": torch.sin,
     "exp": torch.exp,
     "log": torch.log,
     "sigmoid": torch.sigmoid,

@@ -10,7 +10,7 @@ from cbp._model.component import Component
 from cbp._model.state import ModelState
 from cbp._utils import checks
 from cbp._utils.checks import Array
-from cbp.export._names import as_text, column_names, output_names, shortened, table_names
+from cbp.export._names import as_text, output_names, shortened, table_names, wide_names
 from cbp.model import Model
 from cbp.network import Network
 from cbp.plot import _canvas as canvas
@@ -30,10 +30,10 @@ def _added_columns(state: ModelState) -> list[str]:
 
 
 def _input_names(state: ModelState, encoding: Encoding) -> list[str]:
-    columns, names = [shortened(name, 20) for name in column_names(state)] + _added_columns(state), []
+    columns, names = [shortened(name, 20) for name in wide_names(state)] + _added_columns(state), []
     seen: Counter[tuple[Shape, int]] = Counter()
     values: dict[tuple[int, float], list[str]] = {}
-    for column, codes in state.schema.categories.items():
+    for column, codes in state.schema.wide.categories.items():
         for value, code in codes.items():
             values.setdefault((column, code), []).append(shortened(as_text(value), 14))
     for shape, column, _, offset, _ in encoding.features:

@@ -19,8 +19,38 @@ cdef struct Query:  # one call for predictions
     Ensemble ensemble
     Py_ssize_t first_member, end_member  # those of this sweep
     Inputs inputs
+    const real* limits  # NULL, or each scaled column's lowest value, and then each one's highest
     double* out
     int64_t unusable  # set once a row holds NaN, infinity or too large a number
+
+
+cdef inline bint block_is_within(const Query* query, const Block* block) noexcept nogil:
+    """Comparisons with NaN are false, so neither a missing value nor a missing limit counts."""
+    cdef Py_ssize_t strip, c, columns = query.inputs.source.scaling.columns
+    cdef const real* z
+    cdef vec[VECTORS] flaws
+    cdef vec one = splat(1), value
+    cdef int v
+    for v in range(VECTORS):
+        flaws[v] = splat(0)
+    for strip in range(groups(block.count, PANEL)):
+        z = scaled_columns(&query.sweep.layout, &query.inputs, block, strip)
+        for c in range(columns):
+            for v in range(VECTORS):
+                value = load(z + c * PANEL + v * LANES)
+                flaws[v] = if_less(value, splat(query.limits[c]), one, flaws[v])
+                flaws[v] = if_less(splat(query.limits[columns + c]), value, one, flaws[v])
+    for v in range(1, VECTORS):
+        flaws[0] = either_bits(flaws[0], flaws[v])
+    return lane_sum(flaws[0], LANES) == 0
+
+
+cdef inline bint row_is_within(const real* z, const real* limits, Py_ssize_t columns) noexcept nogil:
+    cdef Py_ssize_t c
+    cdef int flaws = 0
+    for c in range(columns):
+        flaws |= (z[c] < limits[c]) | (limits[columns + c] < z[c])
+    return not flaws
 
 
 cdef inline bint gather_checked(Query* query, const Block* block, Py_ssize_t first, Py_ssize_t* rows) noexcept nogil:
@@ -30,7 +60,8 @@ cdef inline bint gather_checked(Query* query, const Block* block, Py_ssize_t fir
     pad_rows(rows, block.count)
     gather(&query.sweep.layout, &query.inputs, rows, block)
     if block_is_usable(&query.sweep.layout, &query.inputs, rows, block):
-        return True
+        if query.limits == NULL or block_is_within(query, block):
+            return True
     atomic_write(&query.unusable, 1)
     return False
 
@@ -132,7 +163,7 @@ cdef void visit_for_slopes(void* job, Block* block, Py_ssize_t first) noexcept n
 
 
 cdef bint predict_rows(
-    const Layout* layout, const Ensemble* ensemble, const Inputs* inputs, real* scratch, double* out
+    const Layout* layout, const Ensemble* ensemble, const Inputs* inputs, const real* limits, real* scratch, double* out
 ) noexcept nogil:
     """One row at a time; false if one is unusable."""
     cdef Block block = Block(scratch, scratch + layout.y_stride, NULL, 1)
@@ -143,6 +174,8 @@ cdef bint predict_rows(
     for row in range(inputs.source.rows):
         gather_row(layout, inputs, row, &block)
         usable &= row_is_usable(layout, inputs, &block)
+        if limits != NULL:
+            usable &= row_is_within(scaled_columns(layout, inputs, &block, 0), limits, inputs.source.scaling.columns)
         for member in range(ensemble.members):
             forward_row(layout, ensemble.weights + member, &inputs.source, row, &block, NULL, 0)
             add_outputs(ensemble, member, block.y + layout.top.above, outputs, 1, out + row * outputs)
@@ -163,6 +196,7 @@ cdef class Predictor:
     cdef Encoder encoder
     cdef Ensemble ensemble
     cdef Layout row_layout
+    cdef const real* limits
     cdef object count_threads
 
     def __cinit__(self, Layers layers not None, weights, Encoder encoder not None, centre, spread, count_threads):
@@ -184,7 +218,11 @@ cdef class Predictor:
         self.ensemble.centre = <double*>self.arena.hold(centre, cnp.NPY_FLOAT64, self.row_layout.top.fan_out)
         self.ensemble.spread = <double*>self.arena.hold(spread, cnp.NPY_FLOAT64, self.row_layout.top.fan_out)
 
-    cdef few_outputs(self, const Inputs* inputs):
+    def set_limits(self, limits):
+        """For `outputs_within_limits`: each scaled column's lowest value, and then each one's highest."""
+        self.limits = <const real*>self.arena.hold(limits, REAL, 2 * self.encoder.scaling.columns)
+
+    cdef few_outputs(self, const Inputs* inputs, const real* limits):
         cdef real[STACK_REALS + LINE] stack
         cdef const Layout* layout = &self.row_layout
         cdef real* scratch = <real*>line_aligned(stack)
@@ -197,10 +235,10 @@ cdef class Predictor:
             arena = Arena()
             scratch = arena.reals(layout.y_stride + layout.own_stride)
         if layout.work * self.ensemble.members < WORK_WORTH_THE_GIL:
-            usable = predict_rows(layout, &self.ensemble, inputs, scratch, values)
+            usable = predict_rows(layout, &self.ensemble, inputs, limits, scratch, values)
         else:
             with nogil:
-                usable = predict_rows(layout, &self.ensemble, inputs, scratch, values)
+                usable = predict_rows(layout, &self.ensemble, inputs, limits, scratch, values)
         return out if usable else None
 
     cdef Query* new_query(self, Arena arena, X) except NULL:
@@ -235,19 +273,26 @@ cdef class Predictor:
 
     def outputs(self, X):
         """A float64 matrix. Also None for an array that is not a readable matrix or row of the right width."""
+        return self.limited_outputs(X, NULL)
+
+    def outputs_within_limits(self, X):
+        """Also None for an array with a value beyond the limits."""
+        return self.limited_outputs(X, self.limits if cnp.PyArray_Check(X) else NULL)
+
+    cdef limited_outputs(self, X, const real* limits):
         cdef Inputs inputs
         if cnp.PyArray_Check(X):
             if not open_dense(&inputs.source, <cnp.ndarray>X, &self.encoder.scaling):
                 return None
             if inputs.source.rows <= FEW_ROWS:
                 inputs.features = self.encoder.features
-                return self.few_outputs(&inputs)
+                return self.few_outputs(&inputs, limits)
         cdef Arena arena = Arena()
         cdef Query* query = self.new_query(arena, X)
         cdef bint packed = query.sweep.rows >= ROWS_WORTH_PACKING and self.layers.parameters * sizeof(real) > SLAB_BYTES
         if self.row_layout.lookup != NULL:
             packed = query.sweep.rows >= ROWS_WORTH_SUMS
-        query.sweep.visit = visit_for_outputs
+        query.sweep.visit, query.limits = visit_for_outputs, limits
         out = new_array((query.sweep.rows, self.row_layout.top.fan_out), cnp.NPY_FLOAT64, False)
         return self.run(arena, query, PREDICT, packed, out)
 

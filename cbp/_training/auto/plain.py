@@ -32,7 +32,7 @@ def final_job(runner: Runner, component: Component, name: str = FINAL) -> Job:
 def model_outputs(state: ModelState, rows: LocalDataset) -> Array:
     """By the model's own tables, whatever columns the rows were given for training."""
     outputs, columns = ModelPredictor(replace(state, threads=1)).outputs, state.schema.columns
-    return outputs_of_rows(lambda X: outputs(X[:, :columns] if state.tables else X), rows)
+    return outputs_of_rows(lambda X: outputs(X[:, :columns] if state.columns > columns else X), rows)
 
 
 def _targets_and_outputs(state: ModelState, rows: LocalDataset) -> tuple[Array, Array]:

@@ -54,6 +54,9 @@ def choose_sources(data: TrainingData) -> list[tuple[int, int]]:
     columns = list(
         schema.categories if schema.columns - len(schema.categories) > MOST_NUMERIC else range(schema.columns)
     )
+    # A table of dates would take the credit for their cycles, and have no cell for any later date.
+    clocks = {*schema.times, *range(data.model_schema.columns, schema.columns)}
+    columns = [column for column in columns if column in schema.categories or column not in clocks]
     is_vast = rows.count * schema.columns > MOST_COPIED and not data.on_cluster
     if not schema.categories and (rows.density is not None or not columns or is_vast):
         return []

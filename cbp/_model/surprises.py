@@ -1,0 +1,51 @@
+"""Finds the new categories and far numbers in some rows, and warns of them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cbp._data import missing
+from cbp._data.matrix import Matrix, chunks, is_sparse
+from cbp._model.state import ModelState
+from cbp._utils.checks import Array
+
+FAR = 10  # widths of the training range
+
+
+def limits(state: ModelState) -> Array:
+    """Of shape (2, columns): the lowest and the highest value that raise no warning."""
+    schema = state.schema
+    found = np.full((2, schema.columns), np.inf)
+    found[0] = -np.inf
+    if state.ranges is not None:
+        low, high = state.ranges
+        with np.errstate(over="ignore"):  # a column that was constant has no width to go by
+            margin = np.where(high - low > 1e-9 * np.abs(high), FAR * (high - low), np.inf)
+            found = np.array([low - margin, high + margin])
+    found[0, schema.closed_columns(state.weighting.rows)] = 0  # a new category has the code -1
+    return found
+
+
+def count_beyond(X: Matrix, limits: Array, index: Array | None = None) -> Array | None:
+    """For each column; None if there are none. A missing value is not beyond, and nor is a zero that is not stored."""
+    found = []
+    for chunk in [X] if index is None and X.shape[0] < 16 else (chunk for _, chunk in chunks(X, index)):
+        values, own = (chunk.data, limits[:, chunk.indices]) if is_sparse(chunk) else (chunk, limits)
+        if np.count_nonzero(is_beyond := (values < own[0]) | (values > own[1])):
+            columns = chunk.indices[is_beyond] if is_sparse(chunk) else is_beyond.nonzero()[1]
+            found.append(np.bincount(columns[np.isfinite(values[is_beyond])], None, X.shape[1]))  # infinity is an error
+    return np.sum(found, axis=0) if found else None
+
+
+def checked(
+    state: ModelState, X: Matrix, index: Array | None = None, warn: Callable[..., None] = missing.warn
+) -> Matrix:
+    """Rows that the schema has read, imputed, with a warning for each kind of surprise in those in `index`."""
+    if (counts := count_beyond(X, limits(state), index)) is not None:
+        new, coded = np.zeros_like(counts), list(state.schema.categories)
+        new[coded] = counts[coded]
+        far = f"X has values beyond the training range by over {FAR} times its width, as if the unit had changed:"
+        missing.warn_of_columns(far, counts - new, state.schema.names, warn)
+        unseen = "X has categories that training did not see, which get neutral inputs:"
+        missing.warn_of_columns(unseen, new, state.schema.names, warn)
+    return state.imputed(X, index, warn)

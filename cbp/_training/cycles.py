@@ -1,0 +1,63 @@
+"""Chooses the cycles that each column of times spans, and gives the rows their columns."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from cbp._data.cycles import DAY, HOUR, WEEK, YEAR
+from cbp._data.schema import Schema
+from cbp._data.times import TimeKind
+from cbp._nn.dataset import LocalDataset
+from cbp._training.prepare import TrainingData
+from cbp._utils.checks import Array
+
+SAMPLE_ROWS = 20_000
+SLACK = 0.9  # on every length, for clocks that change, months that differ, and a last period that is not quite full
+# The parts, their period, and the periods that the data must span. In fewer, the parts would only tell the trend again.
+RULES = (
+    (("minute",), HOUR, 3),
+    (("hour", "day sine", "day cosine"), DAY, 1.5),
+    (("weekday",), WEEK, 1.5),
+    (("day of month",), YEAR / 12, 3),
+    (("year sine", "year cosine"), YEAR, 1),
+    (("month", "half-year sine", "half-year cosine"), YEAR, 2),
+)
+
+
+def _parts(kind: TimeKind, seconds: Array) -> list[str]:
+    """A cycle is left out if the data is too short for it, or too coarse: monthly rows tell nothing of weekdays."""
+    distinct = np.unique(seconds[np.isfinite(seconds)])
+    if len(distinct) < 3:
+        return []
+    step = np.diff(distinct).min()
+    span = 2 * DAY if kind == "time" else distinct[-1] - distinct[0] + step
+    rules = RULES if kind == "date" else RULES[:2] if kind == "time" else RULES[1:3]
+    return [name for names, period, count in rules if step < SLACK * period <= span / count for name in names]
+
+
+def _sample(share: float, columns: list[int], rows: LocalDataset) -> Array:
+    rows = rows.sample_share(share)
+    return rows.X[:, columns] if rows.index is None else rows.X[rows.index[:, None], columns]
+
+
+def _choose(times: dict[int, TimeKind], samples: list[Array]) -> tuple[tuple[int, str], ...]:
+    columns = zip(times.items(), np.concatenate(samples).T, strict=True)
+    return tuple((column, name) for (column, kind), seconds in columns for name in _parts(kind, seconds))
+
+
+def _with_columns(schema: Schema, rows: LocalDataset) -> LocalDataset:
+    return replace(rows, X=schema.with_cycles(rows.X))
+
+
+def with_cycles(data: TrainingData, are_settled: bool) -> TrainingData:
+    """From here on, training takes the cycles' columns for some of X's own. They `are_settled` by a model as `init`."""
+    rows, schema = data.rows, data.schema
+    if schema.times and not are_settled:
+        samples = rows.keep(functools.partial(_sample, SAMPLE_ROWS / rows.count, list(schema.times)))
+        schema = replace(schema, cycles=rows.compute(functools.partial(_choose, schema.times), samples))
+    if not schema.cycles:
+        return data
+    change = functools.partial(_with_columns, schema)
+    validation = data.validation and data.validation.map(change)
+    return replace(data, schema=schema.wide, narrow_schema=schema, rows=rows.map(change), validation=validation)

@@ -1,0 +1,25 @@
+"""The columns that a model's dates and times add, as steps of a graph."""
+
+import numpy as np
+
+from cbp._data.cycles import Cycles, stepped
+from cbp.export._graph import Value, where
+from cbp.export._lookup import ALWAYS_WHOLE
+
+
+def _floor(x: Value) -> Value:
+    small = where(abs(x) < ALWAYS_WHOLE, x, 0)  # only these may be cast to integers
+    whole = small.truncate()
+    return x - small + where(small < whole, whole - 1, whole)
+
+
+def with_cycles(x: Value, cycles: Cycles) -> Value:
+    """The row, and then its cycles' columns."""
+    table = x.graph.table
+    steps = [[table("cycle_step", coefficient) for coefficient in step] for step in cycles.steps]
+    counts = stepped(x.take(table("clock", cycles.sources)), steps, _floor)
+    frequency = table("frequency", cycles.frequency)
+    added = where(frequency > 0, (counts * frequency + table("shift", cycles.shift)).sin(), counts)
+    places = np.arange(-x.width, added.width)
+    own = x.take(table("own", places % x.width))
+    return where(table("is_own", places < 0), own, added.take(table("cycle", places.clip(0))))
