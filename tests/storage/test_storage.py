@@ -196,7 +196,7 @@ def test_the_format_knows_every_field():
         Component: "config spec networks partial_fit outputs weights linear log_gain",
         PartialFitState: "optimizer batch_size shuffle weight_decay memories cautious",
         ObjectiveSpec: "architecture inputs targets loss ceiling",  # only cbp.sklearn's MLPs have a ceiling
-        Schema: "columns names categories",
+        Schema: "columns names categories times cycles",
         Target: "task shape classes dtype names",
         Encoding: "centre factor fill features",
         cbp.History: "loss validation_loss best_epoch seconds stop_reason",
