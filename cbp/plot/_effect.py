@@ -104,8 +104,9 @@ def effect(model: Model, X: Any, column: int | str, *, output: Any = None, ax: "
     """
     canvas.require_model(model, "effect")
     state, names, columns = model._state, output_names(model._state), column_names(model._state)
-    at, outputs = number_of("column", column, columns), chosen(state, output, names)
-    matrix = state.schema.read(X)
+    known = state.schema.names or ()  # which may be numbers, and then come first
+    at = known.index(column) if column in known else number_of("column", column, columns)
+    outputs, matrix = chosen(state, output, names), state.schema.read(X)
     values = dense(matrix[:, [at]])[:, 0].astype(np.float64)
     if not len(present := values[np.isfinite(values)]):
         raise ValueError(f"plot.effect has nothing to draw, because X has no value in {columns[at]!r}")

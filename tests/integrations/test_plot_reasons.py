@@ -87,6 +87,11 @@ def test_the_grid_has_few_values_whole_and_leaves_out_far_tails():
     assert grid([0] * 20_000 + [*range(100)]).max() == 99  # even if the tail is all that there is
 
 
+def test_a_column_whose_name_is_a_number_is_found_by_it():
+    table = pandas.DataFrame(Z, columns=[2, 0, 1])
+    assert cbp.plot.effect(train(table, AMOUNT), table, 2).get_title() == "Effect of 2"
+
+
 def test_the_effect_of_sparse_and_of_narrow_rows():
     model, rows = linear([1, 2, 3]), np.maximum(Z, 0).astype(np.float32)
     for form in (rows, sparse.csr_matrix(rows), rows.astype(np.uint8)):
