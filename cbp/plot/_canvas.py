@@ -8,6 +8,7 @@ import numpy as np
 
 from cbp._data.matrix import Matrix, is_sparse
 from cbp._data.row_error import RowError
+from cbp._model.surprises import checked
 from cbp._utils.checks import Array
 from cbp._utils.extras import require
 from cbp.export._names import shortened
@@ -56,7 +57,7 @@ def sample(count: int, most: int) -> Array:
 def sampled_rows(model: Model, X: Matrix, most: int) -> tuple[Matrix, Array]:
     """A sample of rows that the schema has read, ready for the model's predictor, and their numbers."""
     index = sample(X.shape[0], most)
-    rows = model._state.imputed(X[index])
+    rows = checked(model._state, X[index])
     try:
         model._predictor.outputs(rows)
     except RowError as error:

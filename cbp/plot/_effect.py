@@ -111,12 +111,12 @@ def effect(model: Model, X: Any, column: int | str, *, output: Any = None, ax: "
     if not len(present := values[np.isfinite(values)]):
         raise ValueError(f"plot.effect has nothing to draw, because X has no value in {columns[at]!r}")
     rows, _ = canvas.sampled_rows(model, matrix, MOST_ROWS)
-    is_category, note = at in state.schema.categories, ""
+    is_category, kind, note = at in state.schema.categories, state.schema.times.get(at), ""
     if is_category:
         grid, labels = _categories(state, at, values)
         if (count := len(np.unique(values))) > len(grid):
             note = f"the {len(grid)} commonest of {count:,} categories"
-    elif state.schema.times.get(at) == "date":
+    elif kind == "date" or (kind == "duration" and at in dict(state.schema.cycles)):
         grid, note = _dates(present, rows.shape[0])
     else:
         grid = _numbers(present)

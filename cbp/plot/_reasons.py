@@ -7,6 +7,7 @@ import numpy as np
 from cbp._data.matrix import dense
 from cbp._model.shapley import shapley_values
 from cbp._model.state import ModelState
+from cbp._model.surprises import checked
 from cbp._utils import checks
 from cbp._utils.checks import Array
 from cbp.export._names import as_text, column_names, output_names, shortened
@@ -125,7 +126,7 @@ def explanation(
             f"plot.explanation draws one output, and this model has {len(outputs)}; choose one with output="
         )
     others, _ = canvas.sampled_rows(model, state.schema.read(background, "background"), MOST_BACKGROUND)
-    whole = state.imputed(matrix)
+    whole = checked(state, matrix)
     predicted = model._predictor.outputs(whole)[0]
     k = max(outputs, key=predicted.__getitem__)
     values = shapley_values(model._predictor, whole, others)[0, k]

@@ -211,3 +211,14 @@ def test_the_older_plots_meet_dates(timed):
     two = timed[1][["when", "took"]][:100]
     with pytest.raises(ValueError, match="not of dates"):
         cbp.plot.boundary(train(two, y > 9), two, y > 9)
+
+
+def test_a_durations_cycles_are_averaged_too():
+    hours = np.arange(24 * 30)
+    elapsed = hours.astype("m8[h]")
+    assert "mean of each day" in cbp.plot.effect(train(elapsed, np.sin(hours * np.pi / 12)), elapsed, 0).get_title()
+
+
+def test_a_row_in_another_unit_is_explained_with_a_warning():
+    with pytest.warns(cbp.DataWarning, match="unit"):
+        cbp.plot.explanation(trained("robust")[0], 1000 * X[0], X)
