@@ -68,6 +68,7 @@ def test_a_categorys_effect(mixed):
     assert {*values, "Effect of _kind"} <= set(words(ax))
 
 
+@pytest.mark.filterwarnings("ignore::cbp.DataWarning")  # some shops are new
 def test_the_effect_of_many_categories_goes_through_their_target_encoding():
     model, table = coded.model("text"), pandas.DataFrame(coded.new_rows("text"))
     ax = cbp.plot.effect(model, table, "shop")
