@@ -6,9 +6,17 @@ from cbp._utils.checks import Array
 
 
 def midges() -> tuple[Array, Array, Array]:
-    """`X, y, unknown`: antenna and wing lengths in mm of two species of midge, measured by Grogan and Wirth (1981).
+    """The antenna and wing lengths in mm of two species of midge, measured by Grogan and Wirth (1981).
 
-    `y` holds "Af" and "Apf". The three unknown specimens are those of the 1989 Mathematical Contest in Modeling.
+    Returns:
+        `X, y, unknown`: the lengths of 15 midges, their species ("Af" or "Apf"), and the lengths of the three
+        unlabelled specimens of the 1989 Mathematical Contest in Modeling.
+
+    Example:
+        >>> import cbp
+        >>> X, y, unknown = cbp.datasets.midges()
+        >>> X.shape, y.shape, unknown.shape
+        ((15, 2), (15,), (3, 2))
     """
     af = [
         (1.24, 1.72), (1.36, 1.74), (1.38, 1.64), (1.38, 1.82), (1.38, 1.90),

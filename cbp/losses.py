@@ -1,19 +1,28 @@
 """The losses' names and settings. Their arithmetic is in src_pyx/method/loss.pyx."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 from cbp._config import activations
 from cbp._utils import checks, matlab_names
 
 __all__ = ["Huber", "Quantile"]
 
-NAMES = ("squared_error", "cross_entropy", "absolute_error", "poisson")
+LossName = Literal["squared_error", "cross_entropy", "absolute_error", "poisson"]
+NAMES = get_args(LossName)
 
 
 @dataclass(frozen=True)
 class Huber:
-    """Squared error for residuals within `delta`, in y's own units, and linear beyond."""
+    """The Huber loss, for robust regression on targets with outliers.
+
+    Args:
+        delta: The residual, in y's own units, up to which the loss is squared error. Beyond it the loss is linear.
+
+    Example:
+        >>> import cbp
+        >>> model = cbp.train([[0], [1], [2], [3]], [0.5, 1.5, 90, 3.5], hidden=4, epochs=20, loss=cbp.Huber(delta=2))
+    """
 
     delta: float = 1.0
 
@@ -23,7 +32,15 @@ class Huber:
 
 @dataclass(frozen=True)
 class Quantile:
-    """The pinball loss, under which outputs estimate the `q` quantile of y."""
+    """The pinball loss, for quantile regression.
+
+    Args:
+        q: The quantile of y that predictions estimate, above 0 and below 1. 0.5 is the median.
+
+    Example:
+        >>> import cbp
+        >>> model = cbp.train([[0], [1], [2], [3]], [0.5, 1.9, 2.2, 3.5], hidden=4, epochs=20, loss=cbp.Quantile(0.9))
+    """
 
     q: float = 0.5
 
@@ -31,13 +48,11 @@ class Quantile:
         object.__setattr__(self, "q", checks.number("Quantile's q", self.q, positive=True, below=1))
 
 
-Loss = str | Huber | Quantile
+Loss = LossName | Huber | Quantile
 
 
 def checked(loss: Any) -> Loss:
-    if isinstance(loss, Huber | Quantile):
-        return loss
-    if not isinstance(loss, str) or loss not in NAMES:
+    if not (loss in NAMES if isinstance(loss, str) else isinstance(loss, Huber | Quantile)):
         raise ValueError(
             f"loss must be one of {', '.join(map(repr, NAMES))}, cbp.Huber() or cbp.Quantile(), not {loss!r}"
             + matlab_names.hint(loss, NAMES)

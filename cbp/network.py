@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from cbp import losses
+from cbp._config.activations import Activation, OutputActivation
 from cbp._data.encoding import Encoding
 from cbp._data.input_checks import require_usable
 from cbp._data.matrix import as_matrix, is_sparse
 from cbp._nn.objective import LocalObjective, ObjectiveSpec
 from cbp._nn.predictor import Predictor, new_buffer, split_matrices
 from cbp._utils import checks, threads
-from cbp._utils.checks import Array
+from cbp._utils.checks import Array, DType
 from cbp.architecture import Architecture
 
 
@@ -50,26 +51,55 @@ class _LayerViews(Sequence[Array]):
 
 @dataclass(frozen=True, eq=False)
 class Backprop:
-    """One forward and backward pass. Each list has an entry for each layer after the input."""
+    """The signals and gradients of one forward and backward pass, as `Network.backprop` returns them.
+
+    Each list has an array for each layer after the input.
+
+    Attributes:
+        net: The weighted sums before the activation, of shape (rows, units).
+        y: The units' outputs, f(net).
+        delta: −∂E/∂net.
+        error: E, the loss summed over rows.
+        weight_gradients: ∂E/∂weights, shaped like the weights.
+        bias_gradients: ∂E/∂biases.
+    """
 
     net: list[Array]
     y: list[Array]
-    delta: list[Array]  # -∂E/∂net
-    error: float  # E, summed over rows
-    weight_gradients: list[Array]  # ∂E/∂W
+    delta: list[Array]
+    error: float
+    weight_gradients: list[Array]
     bias_gradients: list[Array]
 
 
 class Network:
-    """A multilayer perceptron, with random starting weights: net = y @ weights[h] + biases[h], y = f(net)."""
+    """A bare multilayer perceptron with random starting weights, and no scaling or encoding.
+
+    Layer h, from 0, computes net = y @ weights[h] + biases[h], and then y = f(net).
+    `cbp.train(X, y, init=network)` trains a copy.
+
+    Args:
+        sizes: The number of inputs, and then of each layer's units, such as [2, 3, 1].
+        activation: One name, or one for each hidden layer.
+        output_activation: An activation, "softmax" or "exp".
+        bias: False for units without biases.
+        dtype: "float32" or "float64".
+        seed: The random seed of the starting weights.
+
+    Example:
+        >>> import cbp
+        >>> network = cbp.Network([2, 3, 1], activation="tanh")
+        >>> [weights.shape for weights in network.weights]
+        [(2, 3), (3, 1)]
+    """
 
     def __init__(
         self,
         sizes: Sequence[int],
-        activation: str | Sequence[str] = "sigmoid",
-        output_activation: str = "sigmoid",
+        activation: Activation | Sequence[Activation] = "sigmoid",
+        output_activation: OutputActivation = "sigmoid",
         bias: bool = True,
-        dtype: Any = "float64",
+        dtype: DType = "float64",
         seed: int = 0,
     ) -> None:
         architecture = Architecture.checked(sizes, activation, output_activation, bias, dtype)
@@ -77,7 +107,20 @@ class Network:
 
     @classmethod
     def from_parameters(cls, architecture: Architecture, parameters: Array) -> "Network":
-        """A network with a copy of these flat parameters."""
+        """A network with a copy of these weights and biases.
+
+        Args:
+            architecture: The layers, as another network's attribute `architecture` gives them.
+            parameters: A flat vector, in the order of `parameters`.
+
+        Returns:
+            The new network.
+
+        Example:
+            >>> import cbp
+            >>> network = cbp.Network([2, 3, 1])
+            >>> halved = cbp.Network.from_parameters(network.architecture, network.parameters / 2)
+        """
         network = cls.__new__(cls)
         network._adopt(architecture, parameters)
         return network
@@ -104,33 +147,37 @@ class Network:
 
     @property
     def sizes(self) -> tuple[int, ...]:
+        """The number of inputs, and then of each layer's units."""
         return self.architecture.sizes
 
     @property
     def activation(self) -> tuple[str, ...]:
-        """Of each hidden layer."""
+        """The activation function of each hidden layer."""
         return self.architecture.activation
 
     @property
     def output_activation(self) -> str:
+        """The activation function of the last layer."""
         return self.architecture.output_activation
 
     @property
     def bias(self) -> bool:
+        """Whether the units have biases."""
         return self.architecture.bias
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the weights and the arithmetic: float32 or float64."""
         return self.buffer.dtype
 
     @property
     def parameters(self) -> Array:
-        """A writable flat view of all weights and biases."""
+        """A writable flat view: each layer's weights row by row, and then its biases."""
         return self.buffer[: self.architecture.parameter_count]
 
     @property
     def weights(self) -> _LayerViews:
-        """Writable views: `weights[h][i, j]` joins unit i to unit j of the next layer."""
+        """A writable matrix for each layer: `weights[h][i, j]` joins unit i to unit j of the next layer."""
         return _LayerViews(self.architecture.split(self.parameters)[0])
 
     @weights.setter
@@ -139,7 +186,7 @@ class Network:
 
     @property
     def biases(self) -> _LayerViews:
-        """Writable views; read-only zeros if `bias=False`."""
+        """A writable vector for each layer; read-only zeros if `bias=False`."""
         return _LayerViews(self.architecture.split(self.parameters)[1])
 
     @biases.setter
@@ -158,14 +205,45 @@ class Network:
         return Predictor(self.architecture, [self.buffer], inputs, outputs.centre, outputs.factor)
 
     def forward(self, X: Any) -> Array:
-        """The output layer's values, of shape (rows, outputs)."""
+        """The forward pass.
+
+        Args:
+            X: An array or a sparse matrix of shape (rows, inputs), or one row.
+
+        Returns:
+            The output layer's values, of shape (rows, outputs).
+
+        Example:
+            >>> import cbp
+            >>> network = cbp.Network([2, 1], output_activation="identity")
+            >>> network.parameters[:] = 3, 2, 1
+            >>> network.forward([[1, 10]]).tolist()
+            [[24.0]]
+        """
         outputs = self._predictor.try_array(X) if type(X) is np.ndarray else None
         if outputs is None:
             outputs = self._predictor.outputs(as_matrix(X, "X", self.sizes[0]))
         return outputs.astype(self.buffer.dtype, copy=False)
 
     def backprop(self, X: Any, T: Any, loss: losses.Loss = "squared_error") -> Backprop:
-        """Every signal of a pass over the rows X with the targets T. Changes nothing."""
+        """One forward and backward pass, which leaves the weights as they are.
+
+        Args:
+            X: An array or a sparse matrix of shape (rows, inputs), or one row.
+            T: The targets, of shape (rows, outputs); for classes, one-hot rows.
+            loss: As for `cbp.train`. Squared error is ½ (t − y)².
+
+        Returns:
+            A `Backprop`, with the error, each layer's signals, and the gradients.
+
+        Example:
+            >>> import cbp
+            >>> network, X, T = cbp.Network([2, 3, 1]), [[0, 1], [1, 1]], [[1], [0]]
+            >>> before = network.backprop(X, T)
+            >>> network.weights[1] -= 0.1 * before.weight_gradients[1]
+            >>> network.backprop(X, T).error < before.error
+            True
+        """
         architecture, loss = self.architecture, losses.checked(loss)
         losses.require_fit(loss, self.output_activation)
         X, T = as_matrix(X, "X", self.sizes[0]), as_matrix(T.toarray() if is_sparse(T) else T, "T", self.sizes[-1])

@@ -1,7 +1,11 @@
-"""The optimizers' settings. Their steps are in cbp/_solvers and src_pyx/method/update.pyx."""
+"""The optimizers' hyperparameters. `cbp.train` uses such an object as it is, with no tuning.
+
+Their steps are in cbp/_solvers and src_pyx/method/update.pyx.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -10,13 +14,10 @@ from cbp._utils.checks import Array
 
 __all__ = ["LBFGS", "SGD", "Adam", "LevenbergMarquardt", "RProp", "SteepestDescent"]
 
-Schedule = str | Callable[[float], float]
+ScheduleName = Literal["constant", "cosine", "warmup_cosine"]
+Schedule = ScheduleName | Callable[[float], float]
+SCHEDULES = get_args(ScheduleName)
 _WARM_UP = 0.05
-SCHEDULES: dict[str, Callable[[Array], Array]] = {
-    "constant": np.ones_like,
-    "cosine": lambda done: 0.5 + 0.5 * np.cos(np.pi * done),
-    "warmup_cosine": lambda done: np.minimum(0.02 + done / _WARM_UP, 0.5 + 0.5 * np.cos(np.pi * done)),
-}
 
 
 class _Settings:
@@ -41,7 +42,22 @@ class _Settings:
 
 @dataclass(frozen=True)
 class SGD(_Settings):
-    """Steps against each mini-batch's mean gradient. With `batch_size=1` it is per-sample back-propagation."""
+    """Stochastic gradient descent, on each mini-batch's mean gradient.
+
+    With `batch_size=1` it is per-sample back-propagation.
+
+    Args:
+        learning_rate: The factor on the gradient.
+        momentum: The share of the last step that is added to the next, from 0 and below 1.
+        nesterov: Whether to use Nesterov's momentum, which needs a `momentum` above 0.
+        schedule: The learning rate schedule: "constant", "cosine" (which falls to 0), "warmup_cosine" (which first
+            rises over 5% of the run), or a function from the fraction of the run done to a factor on the rate.
+
+    Example:
+        >>> import cbp
+        >>> X, y, _ = cbp.datasets.midges()
+        >>> model = cbp.train(X, y, hidden=3, optimizer=cbp.SGD(0.1, momentum=0.9), batch_size=5, epochs=50)
+    """
 
     learning_rate: float = 0.01
     momentum: float = 0.0
@@ -56,9 +72,22 @@ class SGD(_Settings):
 
 @dataclass(frozen=True)
 class Adam(_Settings):
-    """Kingma and Ba's Adam, with decoupled weight decay.
+    """Kingma and Ba's Adam on mini-batches. The `weight_decay` of `cbp.train` is decoupled, as in AdamW.
 
-    If `lazy`, the weights of a category or a sparse column that is absent from a batch only decay in that step.
+    Args:
+        learning_rate: About the most that a weight moves in a step.
+        beta1: The decay of the gradient's running mean, from 0 and below 1.
+        beta2: The same for the squared gradient.
+        epsilon: Added to the step's divisor, to keep it from 0.
+        schedule: The learning rate schedule: "constant", "cosine" (which falls to 0), "warmup_cosine" (which first
+            rises over 5% of the run), or a function from the fraction of the run done to a factor on the rate.
+        lazy: Whether the weights of a category or a sparse column that is absent from a batch only decay in that
+            step. That is faster on wide one-hot or sparse data.
+
+    Example:
+        >>> import cbp
+        >>> X, y, _ = cbp.datasets.midges()
+        >>> model = cbp.train(X, y, hidden=3, optimizer=cbp.Adam(0.01, schedule="cosine"), epochs=50)
     """
 
     learning_rate: float = 0.001
@@ -71,7 +100,18 @@ class Adam(_Settings):
 
 @dataclass(frozen=True)
 class SteepestDescent(_Settings):
-    """Full-batch steps W ← W − η∇E on the summed error. If `adaptive`, a step that raises E is undone and η adapts."""
+    """Full-batch gradient descent, as in the textbook: W ← W − η∇E, with the error E summed over all rows.
+
+    Args:
+        learning_rate: η. Since E is a sum, more rows need a lower rate.
+        momentum: The share of the last step that is added to the next, from 0 and below 1.
+        adaptive: Whether a step that raises E is undone and η multiplied by 0.7, and after one that lowers E, by 1.05.
+
+    Example:
+        >>> import cbp
+        >>> X, y, _ = cbp.datasets.midges()
+        >>> model = cbp.train(X, y, hidden=3, optimizer=cbp.SteepestDescent(0.1, adaptive=True), epochs=50)
+    """
 
     learning_rate: float = 0.01
     momentum: float = 0.0
@@ -80,7 +120,17 @@ class SteepestDescent(_Settings):
 
 @dataclass(frozen=True)
 class RProp(_Settings):
-    """iRprop−: each weight has its own step size, and only the gradient's sign is used."""
+    """Resilient back-propagation (iRprop−), a full-batch solver that uses only the gradient's sign.
+
+    Args:
+        initial_step: Each weight's first step. It grows by 1.2 while the sign holds, and halves when the sign flips.
+        max_step: The limit on that growth.
+
+    Example:
+        >>> import cbp
+        >>> X, y, _ = cbp.datasets.midges()
+        >>> model = cbp.train(X, y, hidden=3, optimizer=cbp.RProp(initial_step=0.05), epochs=50)
+    """
 
     initial_step: float = 0.01
     max_step: float = 1.0
@@ -93,7 +143,16 @@ class RProp(_Settings):
 
 @dataclass(frozen=True)
 class LBFGS(_Settings):
-    """SciPy's limited-memory BFGS, remembering `memory` steps."""
+    """SciPy's limited-memory BFGS, a full-batch quasi-Newton solver for any loss.
+
+    Args:
+        memory: How many past steps estimate the curvature, from 1 to 1000.
+
+    Example:
+        >>> import cbp
+        >>> X, y, _ = cbp.datasets.midges()
+        >>> model = cbp.train(X, y, hidden=3, optimizer=cbp.LBFGS(memory=10), weight_decay=0.001)
+    """
 
     memory: int = 20
 
@@ -105,9 +164,20 @@ class LBFGS(_Settings):
 
 @dataclass(frozen=True)
 class LevenbergMarquardt(_Settings):
-    """Damped Gauss–Newton steps on squared error. The Bayesian form also chooses its own weight decay.
+    """Damped Gauss–Newton steps, a full-batch solver for squared error and up to 10,000 weights.
 
-    With `ard` (automatic relevance determination), which implies `bayesian`, each input has a decay of its own.
+    It suits close fits to smooth functions, such as a simulator's surrogate.
+
+    Args:
+        bayesian: Whether it estimates its own weight decay (Bayesian regularization), in place of `weight_decay`.
+        ard: Whether each input gets a decay of its own (automatic relevance determination). It implies `bayesian`.
+
+    Example:
+        >>> import cbp, numpy as np
+        >>> x = np.linspace(0, 3, 30)
+        >>> model = cbp.train(x[:, None], np.sin(x), hidden=5, optimizer=cbp.LevenbergMarquardt(), epochs=30)
+        >>> model.score(x, np.sin(x)) > 0.999
+        True
     """
 
     bayesian: bool = False
@@ -120,22 +190,21 @@ class LevenbergMarquardt(_Settings):
 
 MiniBatchOptimizer = SGD | Adam
 Optimizer = SGD | Adam | SteepestDescent | RProp | LBFGS | LevenbergMarquardt
-NAMED: dict[str, Optimizer] = {
-    "sgd": SGD(),
-    "adam": Adam(),
-    "steepest_descent": SteepestDescent(),
-    "rprop": RProp(),
-    "lbfgs": LBFGS(),
-    "lm": LevenbergMarquardt(),
-    "bayesian_lm": LevenbergMarquardt(bayesian=True),
-    "ard_lm": LevenbergMarquardt(ard=True),
-}
+OptimizerName = Literal["sgd", "adam", "steepest_descent", "rprop", "lbfgs", "lm", "bayesian_lm", "ard_lm"]
+_IN_THAT_ORDER: tuple[Optimizer, ...] = (
+    *(SGD(), Adam(), SteepestDescent(), RProp(), LBFGS()),
+    *(LevenbergMarquardt(), LevenbergMarquardt(bayesian=True), LevenbergMarquardt(ard=True)),
+)
+NAMED: dict[str, Optimizer] = dict(zip(get_args(OptimizerName), _IN_THAT_ORDER, strict=True))
 
 
 def schedule_factors(schedule: Schedule, done: Array) -> Array:
     """The factors on the learning rate at these fractions of the run."""
+    if schedule == "constant":
+        return np.ones_like(done)
     if isinstance(schedule, str):
-        return SCHEDULES[schedule](done)
+        cosine = 0.5 + 0.5 * np.cos(np.pi * done)
+        return cosine if schedule == "cosine" else np.minimum(0.02 + done / _WARM_UP, cosine)
     values = [schedule(fraction) for fraction in done.tolist()]
     try:
         factors = np.array(values, dtype=np.float64).reshape(done.shape)

@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cbp import _kernels
+from cbp._config.activations import Activation
 from cbp._training.api import train
 from cbp._utils import checks
 from cbp._utils.checks import Array
@@ -21,7 +22,7 @@ class Shape(NamedTuple):
 
     sizes: tuple[int, ...]
     batch: int
-    activation: str = "relu"
+    activation: Activation = "relu"
     optimizer: SGD | Adam = Adam()
 
 
@@ -80,7 +81,9 @@ def numpy_training(network: Network, shape: Shape, X: Array, T: Array) -> Array:
     return w
 
 
-def _contenders(shape: Shape, steps: int, dtype: str, threads: int) -> tuple[Network, list[Callable[[], Array]]]:
+def _contenders(
+    shape: Shape, steps: int, dtype: checks.DTypeName, threads: int
+) -> tuple[Network, list[Callable[[], Array]]]:
     classify, rng = shape.sizes[-1] > 1, np.random.default_rng(0)
     network = Network(shape.sizes, shape.activation, "softmax" if classify else "identity", dtype=dtype)
     X = rng.standard_normal((steps * shape.batch, shape.sizes[0]), dtype=np.float32).astype(dtype, copy=False)

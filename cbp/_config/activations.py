@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 from cbp._utils import checks
 
-HIDDEN = ("sigmoid", "bipolar_sigmoid", "tanh", "relu", "leaky_relu", "silu", "softplus", "identity")
-OUTPUT = (*HIDDEN, "softmax", "exp")
+_Hidden = Literal["sigmoid", "bipolar_sigmoid", "tanh", "relu", "leaky_relu", "silu", "softplus", "identity"]
+_Output = Literal[_Hidden, "softmax", "exp"]
+Activation = Literal[_Hidden, "logistic"]  # scikit-learn's name for the sigmoid
+OutputActivation = Literal[_Output, "logistic"]
+HIDDEN, OUTPUT = get_args(_Hidden), get_args(_Output)
 _RANGES = {
     **dict.fromkeys(("sigmoid", "softmax"), (0.0, 1.0)),
     **dict.fromkeys(("bipolar_sigmoid", "tanh"), (-1.0, 1.0)),

@@ -8,7 +8,17 @@ from cbp._utils.version import VERSION
 
 
 def info() -> dict[str, Any]:
-    """The version, the instruction set in use, those this processor has, and the default thread count."""
+    """What this installation runs on.
+
+    Returns:
+        A dict of cbp's "version", the instruction set in use ("isa"), all that this processor can run
+        ("available_isas"), and the default number of "threads". The environment variable CBP_ISA picks another set.
+
+    Example:
+        >>> import cbp
+        >>> cbp.info()["isa"] in cbp.info()["available_isas"]
+        True
+    """
     return {
         "version": VERSION,
         "isa": _kernels.ISA,

@@ -180,7 +180,7 @@ def state_from_layers(
     )
     component = Component(
         config,
-        ObjectiveSpec(architecture, inputs, targets, loss),
+        ObjectiveSpec(architecture, inputs, targets, config.loss),
         (Network.from_parameters(architecture, flat),),
         PartialFitState(Adam(), BATCH_SIZE, True, 0.0, cautious=True),
         np.arange(outputs),

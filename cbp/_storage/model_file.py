@@ -18,9 +18,8 @@ from cbp._storage.tables import TablesRecord
 from cbp._storage.values import describe_value, read_value
 from cbp._utils import checks
 from cbp._utils.checks import Array
-from cbp.history import History
+from cbp.history import STOP_REASONS, History
 
-STOP_REASONS = ("epochs", "goal", "patience", "max_time", "callback", "converged", "interrupted")
 WEIGHT_TOLERANCE = 1e-6  # on the sum of an output's weights
 
 
@@ -40,7 +39,7 @@ class HistoryRecord(Record):
         loss, validation = (tensors.take(f"history.{key}", "float64", None) for key in ("loss", "validation_loss"))
         if len(validation) > len(loss) or (self.best_epoch is not None and self.best_epoch >= len(loss)):
             raise ValueError("the history speaks of an epoch that has no loss")
-        stop_reason = checks.choice("stop_reason", self.stop_reason, STOP_REASONS)
+        stop_reason: Any = checks.choice("stop_reason", self.stop_reason, STOP_REASONS)
         return History(loss.tolist(), validation.tolist(), self.best_epoch, self.seconds, stop_reason)
 
 

@@ -25,7 +25,7 @@ def train(
     output_activation: str = "auto",
     bias: bool = True,
     init: Network | Model | None = None,
-    loss: Loss = "auto",
+    loss: Loss | Auto = "auto",
     sample_weight: Any = None,
     groups: Any = None,
     class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,

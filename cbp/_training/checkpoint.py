@@ -11,12 +11,12 @@ from cbp._config.options import Options
 from cbp._config.resolved import ResolvedConfig
 from cbp._solvers.base import State
 from cbp._storage.container import MALFORMED
-from cbp._storage.model_file import STOP_REASONS
 from cbp._storage.snapshot import Snapshot, read_snapshot, write_snapshot
 from cbp._training.call_hashes import describe_call, differences
 from cbp._training.loop import Member, Run
 from cbp._training.prepare import TrainingData
 from cbp._utils.atomic import require_writable
+from cbp.history import STOP_REASONS
 from cbp.optimizers import MiniBatchOptimizer
 
 SECONDS_BETWEEN_WRITES = 10.0

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from cbp._training.encoders import Encoders
 from cbp._training.loop import Member, Run, StoppingRules
 from cbp._training.start import starting_weights
 from cbp._utils.checks import Array
-from cbp.history import History
+from cbp.history import History, StopReason
 from cbp.network import Network
 from cbp.optimizers import LBFGS, LevenbergMarquardt, MiniBatchOptimizer, RProp, SteepestDescent
 
@@ -122,7 +122,7 @@ class Result:
         memories = tuple(solver.memory() for solver in solvers if hasattr(solver, "memory"))
         if all(memory["steps"] for memory in memories):  # before its first step, a solver may have no moments
             settings = replace(settings, memories=memories)
-        stop_reason = run.stop_reason or first.stop_reason or "epochs"
+        stop_reason = run.stop_reason or cast(StopReason, first.stop_reason or "epochs")  # a winner has not diverged
         # Ctrl-C may have come between an epoch's two losses.
         loss = first.loss[: len(first.validation_loss)] if first.validation and job.rules.stride == 1 else first.loss
         history = History(loss, first.validation_loss, first.best_epoch, 0, stop_reason)

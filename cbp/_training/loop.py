@@ -13,7 +13,7 @@ from cbp._utils.checks import Array
 from cbp._utils.pool import Pool
 from cbp._utils.threads import share, working
 from cbp.errors import DivergedError
-from cbp.history import Epoch
+from cbp.history import Epoch, StopReason
 
 # Members go side by side if one's turn is worth handing to a thread, and short enough for Ctrl-C to wait for.
 SHORTEST_TURN, LONGEST_TURN = 5e-5, 0.1
@@ -159,7 +159,7 @@ class Run:
     def __init__(self, groups: list[list[Member]], threads: int, start: float) -> None:
         self.groups, self.threads, self.start = groups, threads, start
         self.members = [member for group in groups for member in group]
-        self.stop_reason: str | None = None  # of the whole call; members keep their own
+        self.stop_reason: StopReason | None = None  # of the whole call; members keep their own
         self.mid_turn = False  # if so, a member's state may not be whole
         self._turn = 0.0
 

@@ -16,6 +16,7 @@ from cbp._training.progress import Progress
 from cbp._utils import threads
 from cbp._utils.pool import Pool
 from cbp.errors import DivergedError
+from cbp.history import StopReason
 from cbp.optimizers import LevenbergMarquardt
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class Runner:
         self.threads, self.max_time = threads.count(options.threads), options.max_time or math.inf
         self.results: dict[str, Result] = {}
         self.fold_models: list[tuple[tuple[Component, ...], Dataset]] = []  # each with the rows that it held out
-        self.stop_reason: str | None = None
+        self.stop_reason: StopReason | None = None
         self.progress, self._lock = Progress(options.progress, start), threading.Lock()
         self._divergences: list[str] = []  # an exception's traceback would keep the rows alive
         self._unfinished: set[str] = set()  # of the jobs that run side by side

@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from cbp._utils.cgroup import cgroup_memory
 from cbp.errors import TooLargeError
 
 Array = np.ndarray[Any, np.dtype[Any]]
+DTypeName = Literal["float32", "float64"]
+DType = DTypeName | type | np.dtype[Any]
+DTYPES = get_args(DTypeName)
 
 
 def is_whole(value: object) -> bool:
@@ -50,10 +53,10 @@ def choice(name: str, value: Any, allowed: Collection[str]) -> str:
 
 
 def precision(value: Any) -> str:
-    for name, kind in (("float32", np.float32), ("float64", np.float64)):
-        if value is kind or (isinstance(value, np.dtype | str) and value == name):
+    for name in DTYPES:
+        if value is np.dtype(name).type or (isinstance(value, np.dtype | str) and value == name):
             return name
-    return "float64" if value is float else choice("dtype", value, ("float32", "float64"))
+    return "float64" if value is float else choice("dtype", value, DTYPES)
 
 
 def memory_limit() -> float:

@@ -34,9 +34,21 @@ def _predict(message: bytes, X: Any, number: int, first: float, empty: Array) ->
 
 
 def predict(model: Model, X: Any) -> dask.array.Array:
-    """`model.predict(X)` as a lazy array, in the order of X's rows. It uses the model as it is now.
+    """`model.predict` for a Dask array or frame, one partition at a time.
 
-    A frame that was shuffled, merged or sorted has no fixed order until it is persisted, and is refused.
+    Args:
+        model: A `cbp.Model`. Later changes to it do not reach the result.
+        X: The rows. A frame that was shuffled, merged or sorted has no fixed order, so persist it first.
+
+    Returns:
+        A lazy Dask array of predictions, in the order of X's rows.
+
+    Example:
+        >>> import cbp.dask, dask.array
+        >>> X, y, _ = cbp.datasets.midges()
+        >>> model = cbp.train(X, y, hidden=3, optimizer="lbfgs")
+        >>> cbp.dask.predict(model, dask.array.from_array(X, chunks=(5, 2))).compute().shape
+        (15,)
     """
     if not isinstance(model, Model):
         raise ValueError(f"model must be a cbp.Model, not {type(model).__name__}")

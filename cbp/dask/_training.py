@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from typing import Any
+from typing import Any, Literal
 
 import distributed
 
@@ -18,16 +18,26 @@ from cbp.optimizers import MiniBatchOptimizer
 
 
 def train(
-    X: Any, y: Any, *, client: distributed.Client | None = None, shards: int | str = "auto", **options: Any
+    X: Any, y: Any, *, client: distributed.Client | None = None, shards: int | Literal["auto"] = "auto", **options: Any
 ) -> Model:
     """`cbp.train` for rows that lie in Dask arrays or frames. They stay on the workers.
 
     Args:
-        X, y: Dask collections, partitioned in any way; so may `sample_weight`, `groups` and a `validation` pair be.
-        client: By default the current one, or else Dask's local threads.
+        X: A Dask array or frame, partitioned in any way, or data in memory.
+        y: The targets, paired with X's rows by position. Its partitions need not match X's.
+        client: A `distributed.Client`. By default the current one, or else Dask's local threads.
         shards: The number of parts to deal the rows into, and so the most workers that train at once.
             "auto" follows from the size of the data.
-        options: Those of `cbp.train`. `threads` limits each shard's threads, within its worker's allowance.
+        options: Those of `cbp.train`. `sample_weight`, `groups` and a `validation` pair may be Dask collections too.
+            `threads` limits each shard's threads, within its worker's allowance.
+
+    Returns:
+        An ordinary `cbp.Model`, which needs no cluster.
+
+    Example:
+        >>> import cbp.dask, dask.array
+        >>> X = dask.array.random.default_rng(0).normal(size=(200, 2), chunks=(100, 2))
+        >>> model = cbp.dask.train(X, X[:, 0] * X[:, 1], hidden=8, optimizer=cbp.Adam(), epochs=2)
     """
     start = time.perf_counter()
     call = inspect.signature(api.train).bind(X, y, **options)

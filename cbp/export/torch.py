@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 else:
     torch = require("torch", "torch", "to_torch")
 
+__all__ = ["Model"]
+
 
 class BipolarSigmoid(torch.nn.Module):
     """The activation tanh(net / 2)."""
@@ -94,9 +96,14 @@ def _require_columns(x: torch.Tensor, columns: int) -> None:
 
 
 class Model(torch.nn.Module):
-    """A module from encoded rows to outputs in the user's units. `metadata` says how to make such a row.
+    """The PyTorch module that `cbp.Model.to_torch` returns, with its own copy of the weights.
 
-    The parameters are in `networks`, ordered as the model's, and in `linear`, the linear terms. All else is in buffers.
+    The scaling and the calibration are in buffers, so they follow `.to(device)` and are not trained.
+
+    Attributes:
+        networks: Each of `model.networks`, as a `Sequential` of `Linear` layers and activations.
+        linear: The linear terms, if there are any. They are trained too.
+        metadata: How to encode a row without cbp.
     """
 
     def __init__(self, state: ModelState) -> None:
@@ -122,6 +129,21 @@ class Model(torch.nn.Module):
         return home, end - len(step.data), end
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """The model's outputs, with gradients.
+
+        Args:
+            x: A tensor of shape (rows, features), as `model.encode` gives them.
+
+        Returns:
+            A tensor of shape (rows, outputs), equal to `model.outputs` to rounding.
+
+        Example:
+            >>> import cbp, torch
+            >>> X, y, unknown = cbp.datasets.midges()
+            >>> model = cbp.train(X, y, hidden=3, optimizer="lbfgs")
+            >>> model.to_torch()(torch.tensor(model.encode(unknown))).shape
+            torch.Size([3, 2])
+        """
         _require_columns(x, self.columns)
         values: dict[Any, torch.Tensor] = {"x": x}
         for name, operation, operands, place, spent in self.steps:

@@ -22,6 +22,7 @@ from cbp._utils import threads
 from cbp._utils.checks import Array
 from cbp.errors import DivergedError
 from cbp.history import Epoch
+from cbp.losses import LossName
 from cbp.network import Network
 from cbp.optimizers import LBFGS
 from cbp.sklearn import _inputs
@@ -120,7 +121,9 @@ class BaseMLP(BaseEstimator, Settings):
                 self.__dict__.pop(name, None)
         return _inputs.read_examples(self, X, y, reset=not hasattr(self, "coefs_"))
 
-    def _learn(self, rows: LocalDataset, outputs: int, output_activation: str, loss: str, incremental: bool) -> Self:
+    def _learn(
+        self, rows: LocalDataset, outputs: int, output_activation: str, loss: LossName, incremental: bool
+    ) -> Self:
         """A call that fails leaves the weights, the optimizer and the records as they were."""
         is_fitted = hasattr(self, "coefs_")
         draws = not is_fitted or self.early_stopping or (self.shuffle and rows.count > 1)

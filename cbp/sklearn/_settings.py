@@ -3,13 +3,17 @@
 import math
 import operator
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from cbp._utils import checks
 
-ACTIVATIONS = ("identity", "logistic", "tanh", "relu")
+Activation = Literal["identity", "logistic", "tanh", "relu"]
+Solver = Literal["lbfgs", "sgd", "adam"]
+LearningRate = Literal["constant", "invscaling", "adaptive"]
+RegressionLoss = Literal["squared_error", "poisson"]
+ACTIVATIONS = get_args(Activation)
 
 
 @dataclass(repr=False, eq=False)
@@ -17,12 +21,12 @@ class Settings:
     """The parameters that the classifier and the regressor share."""
 
     hidden_layer_sizes: Any = (100,)
-    activation: str = "relu"
+    activation: Activation = "relu"
     _: KW_ONLY
-    solver: str = "adam"
+    solver: Solver = "adam"
     alpha: float = 0.0001
-    batch_size: int | str = "auto"
-    learning_rate: str = "constant"
+    batch_size: int | Literal["auto"] = "auto"
+    learning_rate: LearningRate = "constant"
     learning_rate_init: float = 0.001
     power_t: float = 0.5
     max_iter: int = 200
@@ -46,7 +50,7 @@ class Settings:
 class LossSetting:
     """The regressor's `loss`, which comes first among its parameters since this is a later base than `Settings`."""
 
-    loss: str = "squared_error"
+    loss: RegressionLoss = "squared_error"
 
 
 all_settings = operator.attrgetter(*(field.name for field in fields(Settings)))
@@ -62,8 +66,8 @@ def hidden_sizes(settings: Settings) -> tuple[int, ...]:
 def check_settings(settings: Settings) -> None:
     hidden_sizes(settings)
     checks.choice("activation", settings.activation, ACTIVATIONS)
-    checks.choice("solver", settings.solver, ("lbfgs", "sgd", "adam"))
-    checks.choice("learning_rate", settings.learning_rate, ("constant", "invscaling", "adaptive"))
+    checks.choice("solver", settings.solver, get_args(Solver))
+    checks.choice("learning_rate", settings.learning_rate, get_args(LearningRate))
     for name in ("alpha", "power_t", "tol", "momentum"):
         checks.number(name, getattr(settings, name))
     for name in ("learning_rate_init", "epsilon"):

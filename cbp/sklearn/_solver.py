@@ -11,13 +11,14 @@ from cbp._nn.objective import LocalObjective, ObjectiveSpec
 from cbp._solvers.minibatch import MiniBatchSolver
 from cbp._utils.checks import Array
 from cbp.architecture import Architecture
+from cbp.losses import LossName
 from cbp.sklearn.descent import Optimizer
 
 BLOW_UP = 1e6  # a loss that has grown by this factor has diverged, though it is still finite
 
 
 @functools.lru_cache(4)
-def objective_spec(architecture: Architecture, loss: str) -> ObjectiveSpec:
+def objective_spec(architecture: Architecture, loss: LossName) -> ObjectiveSpec:
     """Clipping a probability at epsilon caps its cross-entropy at -ln(epsilon)."""
     return ObjectiveSpec.unscaled(architecture, loss, -math.log(np.finfo(architecture.dtype).eps))
 

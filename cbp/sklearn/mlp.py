@@ -1,7 +1,7 @@
 """Replacements for `sklearn.neural_network.MLPClassifier` and `MLPRegressor`."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
@@ -15,9 +15,10 @@ from cbp._data.matrix import is_sparse
 from cbp._nn.dataset import LocalDataset
 from cbp._utils import checks
 from cbp._utils.checks import Array
+from cbp.losses import LossName
 from cbp.sklearn import _inputs
 from cbp.sklearn._base import BaseMLP
-from cbp.sklearn._settings import LossSetting
+from cbp.sklearn._settings import LossSetting, RegressionLoss
 
 
 class MLPClassifier(ClassifierMixin, BaseMLP):
@@ -60,7 +61,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         self.classes_, self._had_sparse_labels = classes, is_sparse(y)
         return self
 
-    def _task(self, X: Any, labels: Array, sample_weight: Any, classes: Array) -> tuple[LocalDataset, int, str, str]:
+    def _task(
+        self, X: Any, labels: Array, sample_weight: Any, classes: Array
+    ) -> tuple[LocalDataset, int, str, LossName]:
         if labels.ndim == 2:
             targets, outputs, function = labels != 0, labels.shape[1], "logistic"
         else:
@@ -104,8 +107,8 @@ class MLPRegressor(RegressorMixin, BaseMLP, LossSetting):
         """One more epoch on these rows."""
         return self._learn(*self._task(X, y, sample_weight, incremental=True), incremental=True)
 
-    def _task(self, X: Any, y: Any, sample_weight: Any, incremental: bool) -> tuple[LocalDataset, int, str, str]:
-        is_poisson = checks.choice("loss", self.loss, ("squared_error", "poisson")) == "poisson"
+    def _task(self, X: Any, y: Any, sample_weight: Any, incremental: bool) -> tuple[LocalDataset, int, str, LossName]:
+        is_poisson = checks.choice("loss", self.loss, get_args(RegressionLoss)) == "poisson"
         X, y = self._read(X, y, incremental)
         targets = np.asarray(y, np.float64).reshape(len(y), -1)
         if y.dtype.kind not in "biuf":
