@@ -31,7 +31,9 @@ OPTIONAL = {
     "polars",
     "pyarrow",
     "scipy",
+    "shap",
     "sklearn",
+    "skops",
     "torch",
 }
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cbp._data.matrix import Matrix, dense
+from cbp._data.row_error import RowError
 from cbp._model.pairs import Pairs, pair_width, paired, require_time
 from cbp._model.prediction import ModelPredictor
 from cbp._model.surprises import checked
@@ -59,6 +60,10 @@ def _summary(predictor: ModelPredictor, background: Matrix, starts: Array) -> tu
     return sample, np.bincount(partners) / count, offset
 
 
+def _of_background(message: str) -> str:
+    return message.replace("X", "background", 1)
+
+
 def explain(predictor: ModelPredictor, X: Any, background: Any) -> Array:
     """The work of `Model.explain`."""
     state = predictor.state
@@ -75,7 +80,10 @@ def shapley_values(predictor: ModelPredictor, X: Matrix, background: Matrix) -> 
     require_time(max(rows * min(count, MOST_BACKGROUND), count), width, "explain", remedy)
     checks.require_memory(8 * rows * predictor.width * columns, "these Shapley values", "explain fewer rows in a call")
     predictor.outputs(X)  # a bad value is refused under its own row's number
-    starts, values = predictor.outputs(background), np.zeros((rows, predictor.width, columns))
+    try:
+        starts, values = predictor.outputs(background), np.zeros((rows, predictor.width, columns))
+    except RowError as error:
+        raise ValueError(_of_background(str(error))) from None
     if count * 2**columns <= EXACT:
         for row in range(rows):
             values[row] = _exact(predictor, dense(X[[row]]), dense(background)).T

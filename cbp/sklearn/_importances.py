@@ -23,18 +23,14 @@ FEWEST_ROWS, ROWS_FOR_LOSS = 16, 200
 class _CrossFitted(ModelPredictor):
     """Predicts training rows, whose own targets went into the model's target means.
 
-    A row comes with its cross-fitted means and then with the model's. It keeps the former while its cell is the same.
+    After its own columns, a row has those that training added, and then those that the model would add. It keeps
+    training's, which were cross-fitted, wherever a shuffle leaves the model's unchanged.
     """
 
-    def outputs(self, X: Matrix) -> Array:
-        assert self.state.tables
+    def uncalibrated(self, X: Matrix) -> Array:
         X, honest, usual = np.split(X, [self.state.schema.columns, self.state.columns], axis=1)
-        found = self.state.tables.look_up(X)
-        return self._without_tables.outputs(np.hstack([X, np.where(found == usual, honest, found)]))
-
-    @functools.cached_property
-    def _without_tables(self) -> ModelPredictor:
-        return ModelPredictor(replace(self.state, tables=None))
+        added = self.state.widened(X)[:, X.shape[1] :]
+        return self._weighted_sum(np.hstack([X, np.where(added == usual, honest, added)]), "outputs")
 
 
 class Shuffles:
@@ -62,9 +58,9 @@ class Shuffles:
             self.parts.append((model, replace(held, X=held.gathered(), index=None), donors.gathered()))
 
     def _rises(self, state: ModelState, rows: LocalDataset, donors: Matrix) -> Array:
-        predictor = _CrossFitted(state) if state.tables else ModelPredictor(state)
-        if state.tables:
-            usual = state.tables.look_up(rows.X[:, : state.schema.columns])
+        predictor, columns = ModelPredictor(state), state.schema.columns
+        if state.columns > columns:
+            predictor, usual = _CrossFitted(state), state.widened(rows.X[:, :columns])[:, columns:]
             rows, donors = replace(rows, X=np.hstack([rows.X, usual])), np.hstack([donors, usual])
         if self.by_loss:
             return rises(predictor, rows, donors, functools.partial(losses, predictor, self.unit))
