@@ -31,7 +31,6 @@ OPTIONAL = {
     "polars",
     "pyarrow",
     "scipy",
-    "shap",
     "sklearn",
     "skops",
     "torch",

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cbp._data import missing
 from cbp._data.matrix import Matrix, dense
 from cbp._data.row_error import RowError
 from cbp._model.pairs import Pairs, pair_width, paired, require_time
@@ -67,7 +68,8 @@ def _of_background(message: str) -> str:
 def explain(predictor: ModelPredictor, X: Any, background: Any) -> Array:
     """The work of `Model.explain`."""
     state = predictor.state
-    X, background = checked(state, state.schema.read(X)), checked(state, state.schema.read(background, "background"))
+    X, background = checked(state, state.schema.read(X)), state.schema.read(background, "background")
+    background = checked(state, background, warn=lambda message, kind: missing.warn(_of_background(message), kind))
     return shapley_values(predictor, X, background)
 
 

@@ -79,6 +79,8 @@ def fit(
         model = Model(search.state())
         if checkpoint:
             checkpoint.write()
+        if then:
+            then(runner, model)
     except KeyboardInterrupt:
         runner.stop_reason = "interrupted"
         if checkpoint:
@@ -87,6 +89,4 @@ def fit(
     finally:
         runner.progress.close()
     _warn_of_a_missed_goal(model, options.goal)
-    if then:
-        then(runner, model)
     return model

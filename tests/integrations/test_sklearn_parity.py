@@ -104,6 +104,25 @@ def test_partial_fit(task, settings):
 
 
 @tasks
+@pytest.mark.parametrize("settings", [SETTINGS[0], SETTINGS[4], SETTINGS[5]])
+def test_one_row_after_another_with_changes_between(task, settings):
+    *both, y = pair(task, **settings)
+    classes = {"classes": np.unique(y) if y.ndim == 1 else [0, 1, 2]} if "Classifier" in TASKS[task][0] else {}
+    for estimator in both:
+        for row in range(12):
+            estimator.partial_fit(X[[row]].tolist() if row % 2 else X[[row]], y[[row]].tolist(), **classes)
+            if row == 3:
+                estimator.coefs_[0] *= 0.5
+            if row == 5:
+                estimator.set_params(alpha=0.3)
+            if row == 8:
+                estimator.partial_fit(X, y)
+    assert_same(*both)
+    with pytest.raises(ValueError, match="alpha"):
+        both[0].set_params(alpha=-1).partial_fit(X[:1], y[:1])
+
+
+@tasks
 @pytest.mark.parametrize("settings", [SETTINGS[0], SETTINGS[4]])
 def test_warm_start(task, settings):
     *both, y = pair(task, warm_start=True, **settings)

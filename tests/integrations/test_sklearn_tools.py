@@ -28,7 +28,7 @@ LABELS = np.where(AMOUNTS > 0, "yes", "no")
 USED = [False, True, True, False, True, False]
 QUICK = {"hidden": 16, "optimizer": cbp.Adam(0.02), "epochs": 30}
 KINDS = {
-    "ensemble": {"effort": 0.1},
+    "ensemble": {"effort": 0.1, "epochs": 30},
     "plain": {"hidden": 16, "effort": 0.1},
     "exact": QUICK,
     "validation": {**QUICK, "validation": 0.2},
@@ -81,11 +81,17 @@ def test_target_means_do_not_leak_into_the_importances():
     assert estimator.feature_importances_[0] == pytest.approx(rises["place"] / sum(rises.values()), abs=0.06)
 
 
-@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
-def test_wide_rows_are_measured_only_on_request(form, monkeypatch):
+def test_importances_of_sparse_rows():
+    rows = scipy.sparse.random_array((400, 2000), density=0.003, format="csr", rng=0)
+    rows = scipy.sparse.hstack([np.maximum(X - 0.5, 0), rows], format="csr")
+    estimator = CBPRegressor(**QUICK).fit(rows, rows[:, [1, 2, 4]].sum(axis=1))
+    assert set(estimator.feature_importances_.argsort()[-3:]) == {1, 2, 4}
+
+
+def test_wide_rows_are_measured_only_on_request(monkeypatch):
     rows = np.random.default_rng(0).normal(size=(600, 400))
     monkeypatch.setattr("cbp.sklearn.native.PICKLING_WORK", 0)
-    estimator = CBPRegressor(hidden=4, epochs=30, effort=0.1).fit(form(rows), rows[:, 7] - rows[:, 300])
+    estimator = CBPRegressor(hidden=4, epochs=30, effort=0.1).fit(rows, rows[:, 7] - rows[:, 300])
     assert isinstance(estimator._importances, _importances.Shuffles)
     assert not hasattr(pickle.loads(pickle.dumps(estimator)), "feature_importances_")
     assert set(estimator.feature_importances_.argsort()[-2:]) == {7, 300}
@@ -146,7 +152,8 @@ def test_skops_saves_models_and_networks():
     assert_array_equal(network.forward(X), outputs)
 
 
-def test_shap_takes_models_and_estimators_and_agrees():
+def test_shap_takes_models_and_estimators_and_agrees(monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # compiling would take ten seconds
     shap = pytest.importorskip("shap")
     for estimator in (CBPRegressor(**QUICK).fit(X, AMOUNTS), CBPClassifier(**QUICK).fit(X, LABELS)):
         expected = estimator.model_.explain(X[:2], X[2:20]).transpose(0, 2, 1).squeeze()

@@ -148,7 +148,7 @@ def loss(model, rows, y):
     if model.task == "regression":
         return np.mean(((outputs - y) / y.std(axis=0)) ** 2) if y.ndim == 2 else np.mean((outputs[:, 0] - y) ** 2)
     if model.task == "multilabel":
-        return -np.log(np.where(y, outputs, 1 - outputs)).mean()
+        return -np.log(np.where(y, outputs, 1 - outputs).clip(1e-7)).mean()
     return -np.log(outputs[y[:, None] == model.classes]).mean()
 
 
