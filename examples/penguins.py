@@ -10,7 +10,7 @@ import cbp
 
 table = pd.read_csv(Path(__file__).with_name("penguins.csv"))  # text, dates, numbers and missing values
 X, y = table.drop(columns="body_mass_g"), table["body_mass_g"]
-test = table.index % 4 == 0
+test = table.index.isin(table.sample(frac=0.25, random_state=0).index)
 model = cbp.train(X[~test], y[~test])
 print(f"R² on {test.sum()} held-out penguins: {model.score(X[test], y[test]):.2f}")
 

@@ -13,7 +13,7 @@ import cbp
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-SLOW_EXAMPLES = {"fashion_mnist.py"}
+SLOW_EXAMPLES = {"fashion_mnist.py", "penguins.py"}  # the second has a test of its own
 EXAMPLES = sorted(path for path in ROOT.glob("examples/*.py") if path.name not in SLOW_EXAMPLES)
 PACKAGE = Path(cbp.__file__).parent
 WITH_EXAMPLES = sorted(

@@ -77,7 +77,7 @@ def _numbers(values: Array) -> list[str]:
 
 def _in_float(code: str) -> str:
     """The same code, with float for each double: as a type, in a call to math.h, and as a constant."""
-    code = re.sub(r"\b(fabs|sqrt|exp|log|log1p|tanh|trunc)\(", r"\1f(", re.sub(r"\bdouble\b", "float", code))
+    code = re.sub(r"\b(fabs|sqrt|exp|log|log1p|sin|tanh|trunc)\(", r"\1f(", re.sub(r"\bdouble\b", "float", code))
     with np.errstate(over="ignore"):  # the limit on a float64 network's inputs becomes infinite
         return re.sub(
             r"\b\d+(\.\d+(e[+-]\d+)?|e[+-]\d+)\b", lambda number: _numbers(np.array([number[0]], np.float32))[0], code

@@ -1,7 +1,5 @@
 """The columns that a model's dates and times add, as steps of a graph."""
 
-import numpy as np
-
 from cbp._data.cycles import Cycles, stepped
 from cbp.export._graph import Value, where
 from cbp.export._lookup import ALWAYS_WHOLE
@@ -20,6 +18,4 @@ def with_cycles(x: Value, cycles: Cycles) -> Value:
     counts = stepped(x.take(table("clock", cycles.sources)), steps, _floor)
     frequency = table("frequency", cycles.frequency)
     added = where(frequency > 0, (counts * frequency + table("shift", cycles.shift)).sin(), counts)
-    places = np.arange(-x.width, added.width)
-    own = x.take(table("own", places % x.width))
-    return where(table("is_own", places < 0), own, added.take(table("cycle", places.clip(0))))
+    return x.graph.join(x, added)

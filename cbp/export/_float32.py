@@ -28,7 +28,8 @@ def _column_faults(state: ModelState) -> Iterator[str]:
     names, count = [f"column {name!r}" for name in column_names(state)], state.schema.columns
     names = names if state.schema.names else column_names(state)
     for column, _ in state.schema.cycles:
-        yield f"the seconds of {names[column]}, whose hours and days the model counts"
+        if state.schema.times[column] != "time":  # those of one day fit
+            yield f"the seconds of {names[column]}, whose hours and days the model counts"
     for inputs in (term.spec.inputs for component in state.components for term in component.terms):
         yield from _faults(names, np.abs(inputs.centre[:count]), 1 / inputs.factor[:count])
     if state.ranges is not None:  # an encoding that does not centre a column hides its spread

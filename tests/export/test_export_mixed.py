@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from export_cases import assert_matches, train
-from test_export_c import AWKWARD, LANGUAGES, printed
+from export_cases import assert_matches, refused, train
+from test_export_c import AWKWARD, LANGUAGES, printed, printing_outputs
 
 import cbp
 
@@ -198,6 +198,59 @@ def test_c_scores_records_by_its_lookup_function(compiler, task, real, tmp_path)
     rows, outputs = np.hsplit(numbers, [len(model.feature_names)])
     np.testing.assert_array_equal(rows, model.encode(new))
     assert_matches(outputs, model, new)
+
+
+@functools.cache
+def dated(*columns):
+    """A default model of times, and records at the edges of days, months and years, and far from the data."""
+    pd, rng = pytest.importorskip("pandas"), np.random.default_rng(0)
+    when = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(3 * 365 * 24, size=2000), "h")
+    opens, wait = rng.integers(86_400, size=2000), rng.integers(5000, size=2000)
+    table = {
+        "when": when.astype(str).where(rng.random(2000) > 0.02),
+        "opens": [f"{s // 3600:02}:{s // 60 % 60:02}:{s % 60:02}" for s in opens],
+        "wait": [f"PT{s}S" for s in wait],
+    }
+    y = (when.day_of_week > 4) + when.month % 2 + np.sin(when.hour) + np.sin(opens // 3600) + wait / 5000
+    model = cbp.train(pd.DataFrame(table)[list(columns or table)], y.to_numpy(), effort=0.2, epochs=4)
+    days = [*pd.date_range("2023-12-25", "2024-03-05").strftime("%F"), "1969-12-31", "1900-03-01", "2100-02-28"]
+    moments = [None, *days, *(f"{day}T23:59:59+09:00" for day in days)]
+    clocks = [f"{i // 2 % 24:02}:{'59:59' if i % 2 else '00:00'}" for i in range(len(moments))]
+    return model, [{"when": a, "opens": b, "wait": "PT90.5S"} for a, b in zip(moments, clocks, strict=True)]
+
+
+def test_onnx_and_torch_take_times_in_the_units_that_they_name(tmp_path):
+    model, new = dated()
+    session, facts = onnx_session(model, tmp_path)
+    assert facts["kinds"] == list(facts["units"]) == ["date", "time", "duration"]
+    rows = model.encode(new)
+    np.testing.assert_array_equal(rows[-3], [-1, 3600 * ((len(new) - 3) // 2 % 24), 90.5])  # 1969, on its own clock
+    assert_matches(session.run(None, {"X": rows})[0], model, new)
+    assert np.isnan(session.run(None, {"X": refused(rows)[:, [1, 0, 2]]})[0]).all()
+    torch = pytest.importorskip("torch")
+    assert_matches(model.to_torch()(torch.tensor(rows)).detach().numpy(), model, new)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize(("columns", "dtype"), [((), "float64"), (("opens", "wait"), "float32")])
+def test_c_counts_hours_and_days_even_under_fast_math(compiler, columns, dtype, tmp_path):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    model, new = dated(*columns)
+    assert model._state.schema.cycles
+    model.to_c(tmp_path / "model.h", dtype=dtype)
+    assert "A time is in seconds since midnight." in (tmp_path / "model.h").read_text()
+    main, numbers = printing_outputs("model", len(new)), model.encode(new).ravel().tolist()
+    if dtype == "float32":
+        main = main.replace("double", "float").replace("%lf", "%f").replace("out[i])", "(double)out[i])")
+    flags = ["-O3", "-ffast-math", "-fno-finite-math-only"]
+    outputs = printed(compiler, tmp_path, ["model"], main, *flags, numbers=numbers)
+    assert_matches(np.array(outputs.split(), float)[:, None], model, new)
+
+
+def test_a_float32_header_refuses_the_calendar(tmp_path):
+    with pytest.raises(ValueError, match="cannot hold the seconds of column 'when'"):
+        dated()[0].to_c(tmp_path / "model.h", dtype="float32")
 
 
 def test_the_penguins_example_serves_a_good_model(tmp_path, monkeypatch):
