@@ -64,7 +64,7 @@ def fit(
         from cbp._training.checkpoint import Checkpoint
 
         checkpoint = Checkpoint(data, options)
-    data = with_typical_values(data, options.init, isinstance(options.validation, float))
+    data = with_typical_values(data, options)
     if not options.is_exact:
         data = replace(data, rows=with_copies_grouped(data.rows, list(data.schema.categories)))
     data = with_cycles(data, isinstance(options.init, Model))

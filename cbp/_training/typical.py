@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cbp._config.options import Options
 from cbp._data.matrix import Matrix, is_sparse, stacked
 from cbp._data.missing import count_missing, imputed, warn_of_missing
 from cbp._data.schema import Schema
@@ -15,6 +16,7 @@ from cbp._utils.checks import Array
 from cbp.model import Model
 
 SAMPLE_CELLS, FEWEST_ROWS, MOST_ROWS = 200_000, 500, 20_000
+EXACT_THRIFT = 8  # a call with no search may take just a millisecond, so its sample is smaller
 
 
 def _sample(share: float, rows: LocalDataset) -> Matrix:
@@ -54,14 +56,15 @@ def _imputed(rows: Dataset, counts: Array, stand_ins: Array, schema: Schema, nam
     return rows.map(functools.partial(_impute_part, stand_ins))
 
 
-def with_typical_values(data: TrainingData, init: object, is_split: bool) -> TrainingData:
-    """`is_split` is whether the validation rows are a share of X, whose missing values are then no surprise."""
-    rows, validation, schema = data.rows, data.validation, data.schema
+def with_typical_values(data: TrainingData, options: Options) -> TrainingData:
+    rows, validation, schema, init = data.rows, data.validation, data.schema, options.init
+    is_split = isinstance(options.validation, float)  # then the validation rows' missing values are no surprise
     if isinstance(init, Model):
         typical, stand_ins = init._state.typical, init._state.stand_ins
         rows = _imputed(rows, _missing_counts(rows), stand_ins, schema, "X")
     else:
-        share = min(max(SAMPLE_CELLS // schema.columns, FEWEST_ROWS), MOST_ROWS) / rows.count
+        most = min(max(SAMPLE_CELLS // schema.columns, FEWEST_ROWS), MOST_ROWS)
+        share = most / rows.count / (EXACT_THRIFT if options.is_exact else 1)
         typical = rows.compute(functools.partial(_typical, schema), rows.keep(functools.partial(_sample, share)))
     if validation and (counts := _missing_counts(validation)).any():
         name: str | None = "the held-out share of X" if is_split else "validation's X"
