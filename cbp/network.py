@@ -44,7 +44,9 @@ class _LayerViews(Sequence[Array]):
 
     def assign(self, layers: Sequence[Any]) -> None:
         if [np.shape(values) for values in layers] != [view.shape for view in self._views]:
-            raise ValueError(f"expected arrays of the shapes {[view.shape for view in self._views]}")
+            raise ValueError(
+                f"expected arrays of the shapes {[view.shape for view in self._views]}, one for each layer"
+            )
         for h, values in enumerate(layers):
             self[h] = values
 
@@ -248,7 +250,7 @@ class Network:
         losses.require_fit(loss, self.output_activation)
         X, T = as_matrix(X, "X", self.sizes[0]), as_matrix(T.toarray() if is_sparse(T) else T, "T", self.sizes[-1])
         if X.shape[0] != len(T) or not len(T):
-            raise ValueError(f"X and T need the same rows, and at least one; they have {X.shape[0]} and {len(T)}")
+            raise ValueError(f"X and T need the same number of rows, at least one; they have {X.shape[0]} and {len(T)}")
         spec = ObjectiveSpec.unscaled(architecture, loss)
         require_usable(X, None, spec.inputs, architecture.dtype)
         require_usable(T, None, spec.targets, architecture.dtype, "T")

@@ -48,5 +48,5 @@ def for_layers(names: str | tuple[str, ...], layers: int) -> tuple[str, ...]:
     if isinstance(names, str):
         return (names,) * layers
     if len(names) != layers:
-        raise ValueError(f"activation has {len(names)} names for {layers} hidden layers; give one, or one for each")
+        raise ValueError(f"activation has {len(names)} names for {layers} hidden layers; pass one, or one for each")
     return names

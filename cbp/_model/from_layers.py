@@ -27,7 +27,7 @@ BATCH_SIZE = 64
 def _finite(values: Any, name: str) -> Array:
     array = as_numbers(values, name).astype(np.float64)
     if not np.isfinite(array).all():
-        raise ValueError(f"{name} has a value that is not finite")
+        raise ValueError(f"{name} has a value that is not finite (NaN or infinity)")
     return array
 
 
@@ -93,7 +93,7 @@ def _read_target(task: str, classes: Any, outputs: int) -> tuple[Target, Array]:
     """The target, and the place among the given `classes` of each of its sorted ones."""
     if task != "classification":
         if classes is not None:
-            raise ValueError(f"classes is for classification, and task is {task!r}")
+            raise ValueError(f"classes is for classification, and task is {task!r}; drop one of the two")
         if task == "regression":
             return Target(task, (outputs,) if outputs > 1 else (), None, "float64"), np.arange(outputs)
         return Target(task, (outputs,), np.arange(outputs), "int64"), np.arange(outputs)
@@ -111,7 +111,7 @@ def _output_activation(name: str, task: str, outputs: int) -> str:
     if name == "auto":
         return "identity" if task == "regression" else "softmax" if has_shares else "sigmoid"
     if name == "softmax" and (outputs == 1 or task == "multilabel"):
-        raise ValueError("a softmax always sums to 1, so it suits neither one output nor several labels; use 'sigmoid'")
+        raise ValueError("a softmax always sums to 1, so it suits neither one output nor multilabel; use 'sigmoid'")
     if task != "regression" and not activations.is_probability(name):
         raise ValueError(
             f"output_activation={name!r} gives no probabilities, which {task} needs; "

@@ -86,7 +86,7 @@ class Learner:
             losses.append(solver.run(weights, rate, self.thread_count))
             self._learned.append(solver.parameters())
             if not (math.isfinite(losses[-1]) and is_sound(self.objective, self._learned[-1], self.thread_count)):
-                raise DivergedError("partial_fit diverged, so the model is unchanged; check the scale of these rows")
+                raise DivergedError("partial_fit diverged, so the model is unchanged; check the units of these rows")
         return losses[0]
 
     def _loss(self, weights: Array) -> float:

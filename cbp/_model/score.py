@@ -22,7 +22,8 @@ def score(state: ModelState, predict: Callable[[Any], Array], X: Any, y: Any) ->
     kinds = {y.dtype.kind, predicted.dtype.kind}
     if len(kinds) > 1 and kinds & set("US"):
         raise ValueError(
-            f"y holds values like {y.flat[0].item()!r}, but this model predicts {predicted.flat[0].item()!r}"
+            f"y holds values like {y.flat[0].item()!r}, but this model predicts {predicted.flat[0].item()!r}; "
+            "convert y to the type that it had in training"
         )
     if target.task != "regression":
         return float((predicted == y).reshape(len(y), -1).all(axis=1).mean())

@@ -132,7 +132,7 @@ class LocalDataset:
             return self
         weights = class_weights[self.targets] * (1 if self.weights is None else self.weights)
         if not weights.any():
-            raise ValueError("class_weight gives every row a weight of 0")
+            raise ValueError("class_weight gives every row a weight of 0; give some class of y a weight above 0")
         rows = replace(self, weights=weights)
         return rows if weights.all() else rows.take(np.flatnonzero(weights))
 
@@ -197,7 +197,10 @@ def mean_of(weights: Array, counts: Sequence[int] | None = None) -> float:
 
 def balanced_parts(rest: SomeDataset, held: SomeDataset, fraction: float) -> tuple[SomeDataset, SomeDataset]:
     if not held.count:
-        raise ValueError(f"validation={fraction} cannot hold out any of these {rest.count} rows")
+        raise ValueError(
+            f"validation={fraction} cannot hold out any of these {rest.count} rows; pass more rows, a pair (X, y) as "
+            "validation, or no validation"
+        )
     return rest.weights_divided_by(rest.mean_weight), held.weights_divided_by(held.mean_weight)
 
 

@@ -65,7 +65,9 @@ class Predictor:
             answer = question(X)
         if answer is None:
             require_usable(X, None, self.encoding, self.architecture.dtype, "X", self.names)
-            raise ValueError(f"X has a value that is too large for this {self.architecture.dtype} network")
+            raise ValueError(
+                f"X has a value that is too large for this {self.architecture.dtype} network; check its units"
+            )
         return answer
 
     def outputs(self, X: Matrix) -> Array:

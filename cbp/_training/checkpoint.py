@@ -53,8 +53,8 @@ class Checkpoint:
         self.snapshot = read_snapshot(self.path) or Snapshot(call, options.seed, 0.0, {})
         if changed := differences(self.snapshot.call, call):
             raise ValueError(
-                f"the checkpoint {self.path!r} is of a call with other data or options ({', '.join(changed)}); "
-                "repeat that call, or delete the file or name another to start afresh"
+                f"the checkpoint {self.path!r} comes from a call with other data or options ({', '.join(changed)}); "
+                "repeat that call, or start afresh by deleting the file or passing another path"
             )
         require_writable(self.path)
         self.snapshot, self.seconds = replace(self.snapshot, call=call), self.snapshot.seconds

@@ -36,7 +36,7 @@ def require_room(config: ResolvedConfig, architecture: Architecture, data: Train
     if isinstance(config.optimizer, LevenbergMarquardt):
         remedy = "use optimizer='lbfgs' or 'adam', or fewer hidden units"
         if count > MOST_PARAMETERS:
-            raise TooLargeError(f"{network} is past Levenberg–Marquardt's limit of {MOST_PARAMETERS:,}; {remedy}")
+            raise TooLargeError(f"{network} exceeds Levenberg–Marquardt's limit of {MOST_PARAMETERS:,}; {remedy}")
         checks.require_memory(4 * 8 * count**2, f"Levenberg–Marquardt on {network}", remedy)
     if isinstance(config.optimizer, MiniBatchOptimizer):
         each = 6 * architecture.itemsize * count + (0 if data.on_cluster else 8 * rows)
@@ -68,7 +68,10 @@ class Encoders:
             may_add_inputs = init is None or init.sizes[0] > schema.columns
             inputs, silent = fit_inputs(self.statistics, self.data, config, may_add_inputs)
             if init and init.sizes[0] != inputs.inputs:
-                raise ValueError(f"init takes {init.sizes[0]} inputs, but X gives {inputs.inputs}")
+                raise ValueError(
+                    f"init takes {init.sizes[0]} inputs, but X gives {inputs.inputs} (with any one-hot inputs and "
+                    f"missing-value indicators); pass a Network whose sizes start with {inputs.inputs}"
+                )
             self._inputs[key], self.silent[inputs] = inputs, silent
         return self._inputs[key]
 
@@ -131,7 +134,7 @@ class Encoders:
         validation, architecture = self.data.validation, spec.architecture
         if architecture.output_activation == "softmax" and (architecture.outputs == 1 or task == "multilabel"):
             raise ValueError(
-                "a softmax output_activation always sums to 1, so it cannot fit a single output or several labels; "
+                "a softmax output_activation always sums to 1, so it cannot fit a single output or a multilabel y; "
                 "use 'sigmoid'"
             )
         if validation:

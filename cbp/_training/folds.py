@@ -186,7 +186,10 @@ def split_by_group(rows: Dataset, fraction: float, seed: int, on_cluster: bool) 
     """Holds out about that share of the groups."""
     folds = Folds(rows, 1000, seed, on_cluster)
     if folds.count < 2:
-        raise ValueError(f"validation={fraction} cannot hold out a whole group of these {rows.count} rows")
+        raise ValueError(
+            f"validation={fraction} cannot hold out a whole group of these {rows.count} rows; "
+            "pass more groups, a pair (X, y) as validation, or no validation"
+        )
     count = min(max(1, round(fraction * folds.count)), folds.count - 1)
     # Folds are filled in the order of the classes, so evenly spaced ones hold each class's share.
     folds.numbers = [folds.numbers[int((i + 0.5) * folds.count / count)] for i in range(count)]

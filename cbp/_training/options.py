@@ -53,27 +53,33 @@ def _follow_init(passed: dict[str, Any]) -> None:
     is_log = [one.log_gain is not None for one in init._state.components] if isinstance(init, Model) else [False]
     if passed["log_y"] is not None and set(is_log) != {passed["log_y"]}:
         raise ValueError(
-            f"log_y={passed['log_y']} clashes with init, whose networks keep the targets that they learned"
+            f"log_y={passed['log_y']} clashes with init, whose networks must keep learning y, or its logarithm, "
+            "as before; drop log_y"
         )
     count = init._state.parameter_count if isinstance(init, Model) else architecture.parameter_count
     if count > (passed["max_weights"] or count):
-        raise ValueError(f"max_weights={passed['max_weights']:,} clashes with init, which has {count:,} weights")
+        raise ValueError(
+            f"max_weights={passed['max_weights']:,} clashes with init, which has {count:,} weights; "
+            "raise max_weights, or drop it"
+        )
     if isinstance(passed["activation"], str):
         passed["activation"] = (passed["activation"],) * len(architecture.activation)
     for name, value in fixed.items():
         if passed[name] is not None and passed[name] != value:
-            raise ValueError(f"{name}={passed[name]!r} clashes with init, which makes it {value!r}")
+            raise ValueError(f"{name}={passed[name]!r} clashes with init, which makes it {value!r}; drop {name}")
     if architecture.bias and not passed["bias"]:
-        raise ValueError("bias=False clashes with init, which has biases")
+        raise ValueError("bias=False clashes with init, which has biases; drop bias")
     if not all(np.isfinite(network.parameters).all() for network in getattr(init, "networks", networks)):
-        raise ValueError("init has weights that are not finite")
+        raise ValueError("init has weights that are not finite (NaN or infinity); start from other weights")
     passed |= fixed | {"bias": architecture.bias}
 
 
 def _require_no_clash(options: Options) -> None:
     optimizer = options.passed_optimizer
     if options.dropout and () in (options.hidden, options.activation):
-        raise ValueError("dropout needs a hidden layer, and hidden or activation is empty")
+        raise ValueError(
+            "dropout needs a hidden layer, and hidden or activation is empty; add a layer, or drop dropout"
+        )
     if options.loss is not None and options.output_activation is not None:
         losses.require_fit(options.loss, options.output_activation)
     if optimizer is None or isinstance(optimizer, MiniBatchOptimizer):
@@ -96,4 +102,7 @@ def _require_no_clash(options: Options) -> None:
                 "use 'lbfgs' or 'adam'"
             )
         if optimizer.bayesian and options.weight_decay:
-            raise ValueError(f"weight_decay clashes with optimizer={options.optimizer!r}, which chooses its own")
+            raise ValueError(
+                f"weight_decay clashes with optimizer={options.optimizer!r}, which chooses its own; "
+                "drop weight_decay, or use 'lm'"
+            )

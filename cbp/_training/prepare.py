@@ -147,9 +147,8 @@ def possible_tasks(options: Options) -> list[str]:
         task for task in ("classification", "multilabel", "regression") if all(task in one for one in allowed.values())
     ]
     if not tasks:
-        raise ValueError(
-            "these clash: " + "; ".join(f"{name} means {' or '.join(one)}" for name, one in allowed.items())
-        )
+        meanings = "; ".join(f"{name} means {' or '.join(one)}" for name, one in allowed.items())
+        raise ValueError(f"these options clash over the task: {meanings}. Drop those that do not suit y")
     return tasks
 
 
@@ -165,7 +164,7 @@ def settle_target(options: Options, y: TargetStats) -> Target:
         if options.classes is not None and not np.array_equal(
             np.unique(checked_y(read_y(options.classes)[0])), np.asarray(target.classes)
         ):
-            raise ValueError(f"classes clashes with init, whose classes are {options.init.classes}")
+            raise ValueError(f"classes clashes with init, whose classes are {options.init.classes}; drop classes")
         return target
     tasks = possible_tasks(options)
     if len(tasks) == 2:
@@ -174,7 +173,10 @@ def settle_target(options: Options, y: TargetStats) -> Target:
     if isinstance(options.init, Network):
         outputs = options.init.sizes[-1]
         if not target.suits(outputs):
-            raise ValueError(f"init has {outputs} output(s), but y, read as {target.task}, needs {target.outputs}")
+            raise ValueError(
+                f"init has {outputs} output(s), but y, read as {target.task}, needs {target.outputs}; "
+                "pass a Network with that many, or another task"
+            )
     return target
 
 

@@ -47,7 +47,7 @@ def train(
     passed = read_options(**given)
     if passed.shuffle is False and isinstance(passed.passed_optimizer, MiniBatchOptimizer | None):
         raise ValueError(
-            "shuffle=False cannot work on a cluster, where shards meet their rows side by side and not in your order; "
+            "shuffle=False cannot work on a cluster, where workers train on their rows in parallel, in no one order; "
             "drop it, or pass a full-batch optimizer"
         )
     count = None if shards == "auto" else checks.whole('shards, unless "auto",', shards, 1)
