@@ -4,6 +4,8 @@ import numpy as np
 
 from cbp._utils.checks import Array
 
+__all__ = ["midges"]
+
 
 def midges() -> tuple[Array, Array, Array]:
     """The antenna and wing lengths in mm of two species of midge, measured by Grogan and Wirth (1981).

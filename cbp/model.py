@@ -7,10 +7,12 @@ import io
 import os
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast, overload
 
 import numpy as np
 
+from cbp._config.activations import Activation, OutputActivation
+from cbp._config.resolved import Auto, Task
 from cbp._data.matrix import Matrix, dense
 from cbp._data.missing import count_missing
 from cbp._data.row_error import RowError
@@ -18,7 +20,7 @@ from cbp._model.prediction import ModelPredictor
 from cbp._model.state import ModelState
 from cbp._model.surprises import checked, count_beyond, limits
 from cbp._utils import checks
-from cbp._utils.checks import Array
+from cbp._utils.checks import Array, DType
 from cbp.history import History
 from cbp.network import Network
 
@@ -31,7 +33,20 @@ _Answer = TypeVar("_Answer")
 
 
 class Model:
-    """A trained model, as `cbp.train` returns it. Every member takes X, and answers, in your own values and units."""
+    """A trained model, as `cbp.train`, `cbp.load` and `Model.from_layers` return it.
+
+    It holds its own preprocessing, so every member takes X, and answers, in your own values and units. X is an array,
+    a sparse matrix or a table, whose columns are found by name. A dict of values is one row. So is a 1-D array, unless
+    the model has one feature. Results keep the row axis. Calling the model gives `predict` for regression, and
+    otherwise `predict_proba`.
+
+    Example:
+        >>> import cbp
+        >>> X, y, _ = cbp.datasets.midges()
+        >>> model = cbp.train(X, y, hidden=3, optimizer="lbfgs")
+        >>> model.task, model.classes.tolist()
+        ('classification', ['Af', 'Apf'])
+    """
 
     def __init__(self, state: ModelState) -> None:
         self._adopt(state)
@@ -41,15 +56,15 @@ class Model:
         cls,
         weights: Sequence[Any],
         biases: Sequence[Any],
-        activation: str | Sequence[str],
-        output_activation: str = "auto",
+        activation: Activation | Sequence[Activation],
+        output_activation: OutputActivation | Auto = "auto",
         *,
         input_scaling: tuple[Any, Any] | None = None,
         output_scaling: tuple[Any, Any] | None = None,
-        task: str = "auto",
+        task: Task | Auto = "auto",
         classes: Any = None,
         feature_names: Sequence[Any] | None = None,
-        dtype: Any = "float64",
+        dtype: DType = "float64",
     ) -> Self:
         """A model with a copy of weights that were trained elsewhere: net = y @ weights[h] + biases[h], y = f(net).
 
@@ -64,6 +79,15 @@ class Model:
             classes: The label of each output; for a single output, the labels of 0 and of 1.
             feature_names: The name of each input, by which a table's columns are found.
             dtype: "float32" or "float64".
+
+        Returns:
+            A model that can predict, be exported, and be trained further.
+
+        Example:
+            >>> import cbp
+            >>> model = cbp.Model.from_layers([[[1, -1]], [[1], [1]]], [[0, 0], [0.5]], "relu")  # |x| + 0.5
+            >>> model.predict([[-2], [3]]).tolist()
+            [2.5, 3.5]
         """
         arguments = {name: value for name, value in locals().items() if name != "cls"}
         from cbp._model.from_layers import state_from_layers
@@ -100,8 +124,9 @@ class Model:
         return to_text(self._state)
 
     @property
-    def task(self) -> str:
-        return self._state.target.task
+    def task(self) -> Task:
+        """What y is: "classification", "regression" or "multilabel"."""
+        return cast(Task, self._state.target.task)
 
     @property
     def classes(self) -> Array | None:
@@ -110,29 +135,32 @@ class Model:
 
     @property
     def feature_names(self) -> list[Any] | None:
+        """The names of X's columns in training; None if it had none."""
         return None if self._state.schema.names is None else list(self._state.schema.names)
 
     @property
     def options(self) -> Mapping[str, Any]:
-        """The arguments of `cbp.train` that repeat the fit, but for `init` and those with a value for each row."""
+        """The hyperparameters, as keywords of `cbp.train` that repeat the fit. `init` and per-row data are left out."""
         return MappingProxyType(self._state.options)
 
     @property
     def history(self) -> History:
+        """The learning curve, as a `cbp.History`; of an ensemble, that of its first network."""
         return self._state.history
 
     @property
     def validation_score(self) -> float | None:
-        """`score` on rows that the networks which predicted them had not seen; None if there were none."""
+        """`score` on the validation rows or by cross-validation; None if none were held out, or after more training."""
         return self._state.validation_score
 
     @property
     def networks(self) -> tuple[Network, ...]:
-        """The trained networks, on scaled data."""
+        """Every trained `cbp.Network`. They take scaled and encoded inputs; see `to_network` for one that takes X."""
         return tuple(network for component in self._state.components for network in component.networks)
 
     @property
     def network(self) -> Network:
+        """The only one of `networks`. An ensemble raises AttributeError."""
         if len(self.networks) > 1:
             raise AttributeError(
                 f"this model is an ensemble of {len(self.networks)} networks: use .networks, or train with ensemble=1"
@@ -163,7 +191,20 @@ class Model:
         return question(checked(self._state, X))
 
     def outputs(self, X: Any) -> Array:
-        """The output layer's values in the user's units, of shape (rows, outputs)."""
+        """The output layer's values, in y's units for regression. The exports compute these.
+
+        Args:
+            X: The rows.
+
+        Returns:
+            An array of shape (rows, outputs).
+
+        Example:
+            >>> import cbp
+            >>> model = cbp.train([[0], [1], [2]], [0.5, 2.5, 4.5], hidden=(), optimizer="lm")
+            >>> model.outputs([[1.5]]).round(2).tolist()
+            [[3.5]]
+        """
         if type(X) is np.ndarray and self._takes_arrays_as_they_are:
             outputs = self._first.try_array(X)
             if outputs is not None:
@@ -177,7 +218,22 @@ class Model:
     def predict(self, X: Any, return_spread: Literal[True]) -> tuple[Array, Array]: ...
 
     def predict(self, X: Any, return_spread: bool = False) -> Array | tuple[Array, Array]:
-        """Labels or numbers. With `return_spread`, also the standard deviation of a regression ensemble's members."""
+        """The likeliest label of each row, or its numbers.
+
+        Args:
+            X: The rows.
+            return_spread: Whether to add the standard deviation of a regression ensemble's networks. That leaves out
+                y's noise, so use `predict_interval` for error bars.
+
+        Returns:
+            An array with as many dimensions as y had; with `return_spread`, a pair of them.
+
+        Example:
+            >>> import cbp
+            >>> X, y, _ = cbp.datasets.midges()
+            >>> cbp.train(X, y, hidden=3, optimizer="lbfgs").predict([[1.5, 1.8]]).tolist()
+            ['Af']
+        """
         decode, threshold = self._state.target.decode, (1 + self._low) / 2
         if not return_spread:
             return decode(self.outputs(X), threshold)
@@ -188,7 +244,27 @@ class Model:
         return decode(outputs, threshold), decode(spread, threshold)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Array, Array]:
-        """`(low, high)`, each shaped like `predict(X)`, that hold a new value of y with the chance `level`."""
+        """A regression's uncertainty: prediction intervals from held-out residuals, as in conformal prediction.
+
+        They are wider where y is noisier, and beyond the training range. The default weighted ensemble has them. Any
+        other model, or one that has been trained since, needs `calibrate` first.
+
+        Args:
+            X: The rows.
+            level: The coverage: about this share of new values of y falls within, for rows like the held-out ones.
+
+        Returns:
+            `(low, high)`, each shaped like `predict(X)`.
+
+        Example:
+            >>> import cbp, numpy as np
+            >>> X, noise = np.random.default_rng(0).normal(size=(2, 100, 1))
+            >>> y = 2 * X[:, 0] + noise[:, 0]
+            >>> model = cbp.train(X[:50], y[:50], hidden=(), optimizer="lm").calibrate(X[50:], y[50:])
+            >>> low, high = model.predict_interval([[1.0]], level=0.9)
+            >>> bool(low[0] < 2 < high[0])
+            True
+        """
         self._require_task("predict_interval", "regression")
         level = checks.number("level", level, positive=True, below=1)
         self._require_intervals()
@@ -196,7 +272,20 @@ class Model:
         return self._state.target.decode(low, 0), self._state.target.decode(high, 0)
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each class, in the order of `classes`; for multilabel, of each label."""
+        """The probability of each class or, for multilabel, of each label.
+
+        Args:
+            X: The rows.
+
+        Returns:
+            An array with a column for each of `classes`.
+
+        Example:
+            >>> import cbp
+            >>> X, y, _ = cbp.datasets.midges()
+            >>> cbp.train(X, y, hidden=3, optimizer="lbfgs").predict_proba([[1.5, 1.8]]).round(1).tolist()
+            [[1.0, 0.0]]
+        """
         self._require_task("predict_proba", "classification", "multilabel")
         chances = self.outputs(X)
         if self._state.output_activation == "softmax":
@@ -210,7 +299,21 @@ class Model:
         return chances / chances.sum(axis=1, keepdims=True)
 
     def undecided(self, X: Any, margin: float = 0.5) -> Array:
-        """True where the two largest outputs are closer than this share of the output's range."""
+        """Which rows a classifier should abstain on, since its two largest outputs are close.
+
+        Args:
+            X: The rows.
+            margin: The least difference that decides a row, as a share of the output's range.
+
+        Returns:
+            A boolean for each row.
+
+        Example:
+            >>> import cbp
+            >>> model = cbp.Model.from_layers([[[-1, 1]]], [None], "tanh", classes=["no", "yes"])
+            >>> model.undecided([[0.1], [3]]).tolist()
+            [True, False]
+        """
         self._require_task("undecided", "classification")
         outputs, least = self.outputs(X), checks.number("margin", margin) * (1 - self._low)
         if outputs.shape[1] == 1:
@@ -219,23 +322,79 @@ class Model:
         return outputs[:, -1] - outputs[:, -2] < least
 
     def outside(self, X: Any) -> Array:
-        """True for each row with a number beyond the training range, or a new category. A missing value is neither."""
+        """Which rows need extrapolation: those with a number or date beyond the training range, or a new category.
+
+        Args:
+            X: The rows. A missing value is not outside.
+
+        Returns:
+            A boolean for each row.
+
+        Raises:
+            ValueError: If the model knows no ranges: after `scale=False`, `from_layers`, or from a file of cbp 0.1.0.
+
+        Example:
+            >>> import cbp
+            >>> model = cbp.train([[0], [1], [2]], [0.5, 2.5, 4.5], hidden=(), optimizer="lm")
+            >>> model.outside([[1.5], [3]]).tolist()
+            [False, True]
+        """
         from cbp._model.ranges import outside
 
         return outside(self._state, self._state.schema.read(X))
 
     def activations(self, X: Any) -> list[Array]:
-        """Each hidden layer's values; of an ensemble, those of its first network."""
+        """The hidden layers' values, as features or an embedding; of an ensemble, those of its first network.
+
+        Args:
+            X: The rows.
+
+        Returns:
+            An array of shape (rows, units) for each hidden layer.
+
+        Example:
+            >>> import cbp
+            >>> X, y, _ = cbp.datasets.midges()
+            >>> [layer.shape for layer in cbp.train(X, y, hidden=(4, 3), optimizer="lbfgs").activations(X)]
+            [(15, 4), (15, 3)]
+        """
         return self._ask(lambda X: self._first.hidden(self._state.widened(X)), X)
 
     def jacobian(self, X: Any) -> Array:
-        """∂ outputs / ∂ X in the user's units, of shape (rows, outputs, features); 0 if missing or categorical."""
+        """The gradient of each output with respect to X, in your own units, for sensitivity analysis or optimization.
+
+        Args:
+            X: The rows.
+
+        Returns:
+            ∂ outputs / ∂ X, of shape (rows, outputs, features). It is 0 for a missing value or a categorical column.
+
+        Example:
+            >>> import cbp
+            >>> model = cbp.train([[0], [1], [2]], [0.5, 2.5, 4.5], hidden=(), optimizer="lm")
+            >>> model.jacobian([[1.5]]).round(2).tolist()
+            [[[2.0]]]
+        """
         X = self._state.schema.read(X)
         slopes = self._ask_of_matrix(self._predictor.jacobian, X)
         return np.where(np.isnan(dense(X))[:, None], 0.0, slopes) if count_missing(X).any() else slopes
 
     def score(self, X: Any, y: Any) -> float:
-        """Accuracy (of whole rows, for multilabel), or R² averaged over the outputs."""
+        """How well the model predicts y.
+
+        Args:
+            X: The rows, best from a test set.
+            y: Their targets.
+
+        Returns:
+            Accuracy (of whole rows, for multilabel), or R² averaged over the outputs.
+
+        Example:
+            >>> import cbp
+            >>> model = cbp.train([[0], [1], [2]], [0.5, 2.5, 4.5], hidden=(), optimizer="lm")
+            >>> round(model.score([[0.5], [1.5]], [1.5, 3.5]), 2)
+            1.0
+        """
         from cbp._model.score import score
 
         return score(self._state, self.predict, X, y)
@@ -301,29 +460,70 @@ class Model:
         return np.array(dense(self._state.schema.read(X)), np.float64, order="C")
 
     def to_network(self) -> Network:
-        """A float64 Network with the scaling folded in, so that its `forward(X)` is `outputs(X)`."""
+        """One plain perceptron as a bare network, with the scaling folded into its weights.
+
+        Returns:
+            A new float64 `cbp.Network`, whose `forward(X)` is `outputs(X)`.
+
+        Raises:
+            ValueError: If the model does more than scale, as with an ensemble, categories or imputation.
+
+        Example:
+            >>> import cbp
+            >>> model = cbp.train([[0], [1], [2]], [0.5, 2.5, 4.5], hidden=(), optimizer="lm")
+            >>> model.to_network().parameters.round(2).tolist()
+            [2.0, 0.5]
+        """
         from cbp.export._network import to_network
 
         return to_network(self._state)
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Write an ONNX graph from `encode(X)` to `outputs`. Its metadata says how to make that row without cbp."""
+        """Export an ONNX graph from `encode(X)` to `outputs`. Its metadata says how to encode a row without cbp.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> import cbp
+            >>> X, y, _ = cbp.datasets.midges()
+            >>> cbp.train(X, y, hidden=3, optimizer="lbfgs").to_onnx("midges.onnx")
+        """
         from cbp.export._onnx import to_onnx
 
         to_onnx(self._state, path)
 
-    def to_c(self, path: str | os.PathLike[str], name: str = "model", dtype: Any = "float64") -> None:
-        """Write a C99 header with `NAME_outputs(const double *x, double *out)`, for one row of `encode(X)`.
+    def to_c(self, path: str | os.PathLike[str], name: str = "model", dtype: DType = "float64") -> None:
+        """Export a C99 header with `NAME_outputs(const double *x, double *out)`, for one row of `encode(X)`.
 
         `NAME_code(column, text)` gives a category's code.
-        With `dtype="float32"` it has float for every double, and a model whose digits would not fit is refused.
+
+        Args:
+            path: The file to write.
+            name: NAME, the prefix of the header's identifiers.
+            dtype: With "float32", it has float for every double, and a model whose digits would not fit is refused.
+
+        Example:
+            >>> import cbp
+            >>> X, y, _ = cbp.datasets.midges()
+            >>> cbp.train(X, y, hidden=3, optimizer="lbfgs").to_c("midges.h", name="midges")
         """
         from cbp.export._c import to_c
 
         to_c(self._state, path, name, dtype)
 
     def to_torch(self) -> Any:
-        """A `torch.nn.Module` from `encode(X)` to `outputs`, which can be trained further."""
+        """Export to PyTorch, to fine-tune the model or use it within a larger one.
+
+        Returns:
+            A `torch.nn.Module` from `encode(X)` to `outputs`; see `cbp.export.torch.Model`.
+
+        Example:
+            >>> import cbp, torch
+            >>> X, y, _ = cbp.datasets.midges()
+            >>> model = cbp.train(X, y, hidden=3, optimizer="lbfgs")
+            >>> outputs = model.to_torch()(torch.tensor(model.encode(X)))
+        """
         from cbp.export import torch
 
         return torch.Model(self._state)
@@ -334,7 +534,26 @@ class Model:
         return to_html(self._state)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One more pass over these rows, in place. If it fails, the model stays as it was."""
+        """Incremental (online) learning: one more pass over these rows, in place, with the same preprocessing.
+
+        If it fails, the model stays as it was. After a full-batch solver that you passed, use
+        `cbp.train(X, y, init=model)` instead.
+
+        Args:
+            X: The new rows.
+            y: Their targets. Labels must be among `classes`.
+            sample_weight: A weight for each row.
+
+        Returns:
+            This model. It no longer has a `validation_score`, nor intervals until `calibrate`.
+
+        Example:
+            >>> import cbp
+            >>> X, y, _ = cbp.datasets.midges()
+            >>> model = cbp.train(X, y, hidden=3, optimizer=cbp.Adam(), epochs=10)
+            >>> len(model.partial_fit(X[:5], y[:5]).history.loss)
+            11
+        """
         stream, self._stream = self._stream, None  # so that an error or Ctrl-C drops it
         if stream and sample_weight is None and stream.try_row(X, y):
             self._state, self._stream = stream.state, stream
@@ -349,14 +568,38 @@ class Model:
         return self
 
     def calibrate(self, X: Any, y: Any) -> Self:
-        """Fit the intervals or probabilities anew, in place, on rows that training has not seen."""
+        """Fit the prediction intervals, or the calibration of probabilities (temperature scaling), anew and in place.
+
+        A fit by `cbp.Quantile` is also shifted to cover its share of these rows. The weights do not change.
+
+        Args:
+            X: Rows that training has not seen; for regression, at least 3.
+            y: Their targets.
+
+        Returns:
+            This model.
+
+        Example:
+            >>> import cbp
+            >>> X, y, _ = cbp.datasets.midges()
+            >>> model = cbp.train(X[::2], y[::2], hidden=3, optimizer="lbfgs").calibrate(X[1::2], y[1::2])
+        """
         from cbp._model.calibrating import calibrated
 
         self._adopt(calibrated(self._state, X, y))
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one safetensors file, which `cbp.load` opens. If that fails, an old file at `path` stays whole."""
+        """Write the model, with its preprocessing, as one safetensors file that `cbp.load` opens.
+
+        Args:
+            path: The file to write. If that fails, an old file there stays whole.
+
+        Example:
+            >>> import cbp
+            >>> X, y, _ = cbp.datasets.midges()
+            >>> cbp.train(X, y, hidden=3, optimizer="lbfgs").save("midges.safetensors")
+        """
         from cbp._storage.model_file import pack_model
         from cbp._utils.atomic import write_atomically
 
@@ -364,10 +607,23 @@ class Model:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a file that `Model.save` wrote. It runs no code.
+    """Open a saved model. Unlike a pickle, the file can run no code.
+
+    Args:
+        path: A file that `Model.save` wrote.
+
+    Returns:
+        The `Model`.
 
     Raises:
         ValueError: If the file is truncated, altered, foreign, or of a newer format.
+
+    Example:
+        >>> import cbp
+        >>> X, y, _ = cbp.datasets.midges()
+        >>> cbp.train(X, y, hidden=3, optimizer="lbfgs").save("midges.safetensors")
+        >>> cbp.load("midges.safetensors").classes.tolist()
+        ['Af', 'Apf']
     """
     from cbp._storage.model_file import unpack_model
 

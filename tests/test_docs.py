@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import re
 import runpy
 import sys
@@ -88,13 +89,58 @@ def test_an_example_runs(example, run, monkeypatch, capsys):
 @pytest.mark.parametrize("module", WITH_EXAMPLES)
 def test_a_docstrings_example_gives_what_it_says(module, run):
     def check():
+        absent = None  # raised last, so that one example's optional package does not skip the others
         for test in doctest.DocTestFinder().find(importlib.import_module(module), globs={}):
             try:
                 doctest.DebugRunner().run(test)
             except doctest.UnexpectedException as failure:
-                raise failure.exc_info[1] from failure.exc_info[1].__cause__
+                if not isinstance(absent := failure.exc_info[1], ImportError):
+                    raise absent from absent.__cause__
             except doctest.DocTestFailure as failure:
                 pytest.fail(f"{test.name}: {failure.example.source} gave {failure.got}")
+        if absent:
+            raise absent
+
+    run(check)
+
+
+def public_members(owner, names):
+    """Pairs of a name and a function, class or property of cbp's own, with the members of each class."""
+    for name in names:
+        member = getattr(owner, name, None)
+        if isinstance(member, property) or (callable(member) and getattr(member, "__module__", "").startswith("cbp")):
+            yield f"{owner.__name__}.{name}", member
+            if inspect.isclass(member):
+                yield from public_members(member, [name for name in dir(member) if not name.startswith("_")])
+
+
+def listed(text, heading):
+    section = re.search(rf"^{heading}:\n((?:    .*\n?)+)", text, re.MULTILINE)
+    entries = re.findall(r"^    (\w+(?:, \w+)*): \S", section[1] if section else "", re.MULTILINE)
+    return sorted(name for entry in entries for name in entry.split(", "))
+
+
+def faults_in_docstring(member):
+    text = inspect.getdoc(member) if member.__doc__ else ""
+    if not text:
+        yield "has no docstring"
+    if isinstance(member, property) or (inspect.isclass(member) and issubclass(member, BaseException)):
+        return
+    signature = inspect.signature(member)
+    names = sorted(signature.parameters.keys() - {"self", "state"})  # users never make a model from a state
+    if names != (found := listed(text, "Attributes" if member in (cbp.Backprop, cbp.Epoch, cbp.History) else "Args")):
+        yield f"describes {found}, but takes {names}"
+    if not inspect.isclass(member) and signature.return_annotation is not None and "Returns:" not in text:
+        yield "does not say what it returns"
+
+
+@pytest.mark.parametrize("module", ["cbp", "cbp.datasets", "cbp.dask", "cbp.plot", "cbp.sklearn", "cbp.export.torch"])
+def test_every_public_name_describes_its_parameters_and_result(module, run):
+    def check():
+        owner = importlib.import_module(module)
+        members = dict(public_members(owner, owner.__all__))
+        assert members
+        assert [f"{name} {fault}" for name, member in members.items() for fault in faults_in_docstring(member)] == []
 
     run(check)
 

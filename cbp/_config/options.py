@@ -4,19 +4,19 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from cbp import losses, optimizers
 from cbp._config import activations
+from cbp._config.resolved import Scale, Task
 from cbp._utils import checks
 from cbp.history import Epoch
 from cbp.losses import Loss
 from cbp.optimizers import Optimizer
 
-TASKS = ("classification", "regression", "multilabel")
-SCALES = ("standard", "robust", "soft", "steps", "bins", "log")
+TASKS, SCALES = get_args(Task), get_args(Scale)
 Check = Callable[[str, Any], Any]  # from an option's name and value to the value in plain form
 
 

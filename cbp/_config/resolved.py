@@ -1,9 +1,14 @@
 """The settings of some equal networks, once every "auto" has become a value."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from cbp.losses import Loss
 from cbp.optimizers import Optimizer
+
+Auto = Literal["auto"]
+Task = Literal["classification", "regression", "multilabel"]
+Scale = Literal["standard", "robust", "soft", "steps", "bins", "log"]
 
 
 @dataclass(frozen=True)

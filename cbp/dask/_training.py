@@ -2,10 +2,11 @@
 
 import inspect
 import time
-from typing import Any, Literal
+from typing import Any
 
 import distributed
 
+from cbp._config.resolved import Auto
 from cbp._training import api
 from cbp._training.options import read_options
 from cbp._training.prepare import prepare_from
@@ -18,7 +19,7 @@ from cbp.optimizers import MiniBatchOptimizer
 
 
 def train(
-    X: Any, y: Any, *, client: distributed.Client | None = None, shards: int | Literal["auto"] = "auto", **options: Any
+    X: Any, y: Any, *, client: distributed.Client | None = None, shards: int | Auto = "auto", **options: Any
 ) -> Model:
     """`cbp.train` for rows that lie in Dask arrays or frames. They stay on the workers.
 

@@ -18,7 +18,34 @@ ACTIVATIONS = get_args(Activation)
 
 @dataclass(repr=False, eq=False)
 class Settings:
-    """The parameters that the classifier and the regressor share."""
+    """The parameters that the classifier and the regressor share.
+
+    Args:
+        hidden_layer_sizes: The units of each hidden layer.
+        activation: "identity", "logistic", "tanh" or "relu", for the hidden layers.
+        solver: "adam" or "sgd" on mini-batches, or the full-batch "lbfgs".
+        alpha: The strength of the L2 regularization.
+        batch_size: Rows in a mini-batch; "auto" is at most 200.
+        learning_rate: SGD's schedule: "constant", "invscaling" (falls with the rows seen), or "adaptive" (divided by 5
+            whenever progress stalls).
+        learning_rate_init: The starting learning rate of SGD and Adam.
+        power_t: The exponent of "invscaling".
+        max_iter: The most epochs; for L-BFGS, iterations.
+        shuffle: Whether each epoch meets the rows in a new order.
+        random_state: The seed of the starting weights, the row order and the validation rows.
+        tol: The least gain in loss or validation score that counts as progress; for L-BFGS, the gradient to stop at.
+        verbose: Whether to print each epoch's loss.
+        warm_start: Whether `fit` goes on from the current weights.
+        momentum: SGD's momentum, from 0 to 1.
+        nesterovs_momentum: Whether that momentum is Nesterov's.
+        early_stopping: Whether SGD and Adam hold out rows, stop when their score stalls, and keep the best weights.
+        validation_fraction: The share of rows that early stopping holds out.
+        beta_1: The decay of Adam's running mean of the gradient.
+        beta_2: The same for the squared gradient.
+        epsilon: Added to the divisor of Adam's step.
+        n_iter_no_change: Stop after more than so many epochs in a row without progress.
+        max_fun: The most evaluations of the loss by L-BFGS.
+    """
 
     hidden_layer_sizes: Any = (100,)
     activation: Activation = "relu"

@@ -18,11 +18,32 @@ from cbp._utils.checks import Array
 from cbp.losses import LossName
 from cbp.sklearn import _inputs
 from cbp.sklearn._base import BaseMLP
-from cbp.sklearn._settings import LossSetting, RegressionLoss
+from cbp.sklearn._docstrings import args_from
+from cbp.sklearn._settings import LossSetting, RegressionLoss, Settings
 
 
+@args_from(Settings)
 class MLPClassifier(ClassifierMixin, BaseMLP):
-    """scikit-learn's classifier of this name, with its parameters, attributes and results, on cbp's engine."""
+    """A drop-in replacement for `sklearn.neural_network.MLPClassifier`, with its parameters, attributes and results.
+
+    Like that one, it needs scaled numbers with no missing values. `CBPClassifier` does its own preprocessing.
+
+    Args:
+
+    Attributes:
+        classes_: The sorted labels.
+        coefs_: Each layer's weights, of shape (inputs, units). You may edit them.
+        intercepts_: Each layer's biases.
+        loss_curve_: The training loss of each epoch of SGD or Adam.
+        validation_scores_: With early stopping, each epoch's accuracy on the held-out rows.
+        n_iter_: The epochs or iterations that were run.
+
+    Example:
+        >>> from cbp.sklearn import MLPClassifier
+        >>> classifier = MLPClassifier((8,), solver="lbfgs", random_state=0).fit([[-1], [1]], ["no", "yes"])
+        >>> classifier.predict([[2]]).tolist(), classifier.predict_proba([[2]]).round(1).tolist()
+        (['yes'], [[0.0, 1.0]])
+    """
 
     loss = "log_loss"
     classes_: Array
@@ -34,7 +55,16 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on labels, or on rows of 0 and 1. With `warm_start`, go on from the current weights."""
+        """Train a new network or, with `warm_start`, go on from the current weights.
+
+        Args:
+            X: An array or a sparse matrix of shape (rows, features).
+            y: A label for each row, or a row of 0 and 1.
+            sample_weight: A weight for each row.
+
+        Returns:
+            This estimator.
+        """
         X, labels = self._read(X, y, incremental=False)
         classes = _inputs.find_classes(labels)
         if hasattr(self, "classes_") and set(classes) != set(self.classes_):
@@ -48,7 +78,21 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     @available_if(lambda estimator: estimator.solver != "lbfgs")
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
-        """One more epoch on these rows. The first call needs all the labels, as `classes`."""
+        """Incremental learning: one more epoch of SGD or Adam.
+
+        Args:
+            X: The new rows.
+            y: Their labels.
+            sample_weight: A weight for each row.
+            classes: All labels that will ever come. The first call needs them.
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> from cbp.sklearn import MLPClassifier
+            >>> classifier = MLPClassifier().partial_fit([[0]], ["a"], classes=["a", "b"]).partial_fit([[1]], ["b"])
+        """
         if hasattr(self, "classes_"):
             _inputs.require_same_classes(classes, self.classes_)
             classes = self.classes_
@@ -73,7 +117,14 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return rows, outputs, function, "cross_entropy"
 
     def predict(self, X: Any) -> Any:
-        """The likeliest label of each row; for multilabel, a row of 0 and 1."""
+        """The likeliest label of each row.
+
+        Args:
+            X: Rows with the columns of `fit`.
+
+        Returns:
+            A label for each row; for multilabel, a row of 0 and 1.
+        """
         outputs = self._outputs(X)
         if self.out_activation_ == "softmax":
             return np.asarray(self.classes_)[outputs.argmax(axis=1)]
@@ -85,26 +136,82 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return is_on
 
     def predict_proba(self, X: Any) -> Array:
-        """A column for each of `classes_`."""
+        """The probability of each class or, for multilabel, of each label.
+
+        Args:
+            X: Rows with the columns of `fit`.
+
+        Returns:
+            An array with a column for each of `classes_`.
+        """
         outputs = self._outputs(X)
         return np.hstack([1 - outputs, outputs]) if outputs.shape[1] == 1 else outputs
 
     def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`."""
+        """The natural logarithm of `predict_proba`.
+
+        Args:
+            X: Rows with the columns of `fit`.
+
+        Returns:
+            An array with a column for each of `classes_`.
+        """
         return np.log(self.predict_proba(X))
 
 
+@args_from(Settings)
 @dataclass(repr=False, eq=False)
 class MLPRegressor(RegressorMixin, BaseMLP, LossSetting):
-    """scikit-learn's regressor of this name, with its parameters, attributes and results, on cbp's engine."""
+    """A drop-in replacement for `sklearn.neural_network.MLPRegressor`, with its parameters, attributes and results.
+
+    Like that one, it needs scaled numbers with no missing values. `CBPRegressor` does its own preprocessing.
+
+    Args:
+        loss: "squared_error", or "poisson" for counts.
+
+    Attributes:
+        coefs_: Each layer's weights, of shape (inputs, units). You may edit them.
+        intercepts_: Each layer's biases.
+        loss_curve_: The training loss of each epoch of SGD or Adam.
+        validation_scores_: With early stopping, each epoch's R² on the held-out rows.
+        n_iter_: The epochs or iterations that were run.
+
+    Example:
+        >>> from cbp.sklearn import MLPRegressor
+        >>> regressor = MLPRegressor(hidden_layer_sizes=(8,), solver="lbfgs", random_state=0)
+        >>> regressor.fit([[-1], [0], [1]], [1, 0, 1]).predict([[1]]).round(1).tolist()
+        [1.0]
+    """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on one or more columns of numbers. With `warm_start`, go on from the current weights."""
+        """Train a new network or, with `warm_start`, go on from the current weights.
+
+        Args:
+            X: An array or a sparse matrix of shape (rows, features).
+            y: A number for each row, or a row of them.
+            sample_weight: A weight for each row.
+
+        Returns:
+            This estimator.
+        """
         return self._learn(*self._task(X, y, sample_weight, incremental=False), incremental=False)
 
     @available_if(lambda estimator: estimator.solver != "lbfgs")
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One more epoch on these rows."""
+        """Incremental learning: one more epoch of SGD or Adam.
+
+        Args:
+            X: The new rows.
+            y: Their targets.
+            sample_weight: A weight for each row.
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> from cbp.sklearn import MLPRegressor
+            >>> regressor = MLPRegressor().partial_fit([[0]], [0.5]).partial_fit([[1]], [2.5])
+        """
         return self._learn(*self._task(X, y, sample_weight, incremental=True), incremental=True)
 
     def _task(self, X: Any, y: Any, sample_weight: Any, incremental: bool) -> tuple[LocalDataset, int, str, LossName]:
@@ -119,6 +226,13 @@ class MLPRegressor(RegressorMixin, BaseMLP, LossSetting):
         return rows, targets.shape[1], "exp" if is_poisson else "identity", self.loss
 
     def predict(self, X: Any) -> Array:
-        """A number for each row, or a row of them."""
+        """The network's estimate of y.
+
+        Args:
+            X: Rows with the columns of `fit`.
+
+        Returns:
+            A number for each row, or a row of them.
+        """
         outputs = self._outputs(X)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs

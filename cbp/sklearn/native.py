@@ -1,9 +1,9 @@
 """`cbp.train` as an estimator."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -12,21 +12,26 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from cbp._config.activations import Activation, OutputActivation
 from cbp._config.options import is_unset
+from cbp._config.resolved import Auto, Scale
 from cbp._data.matrix import is_sparse
 from cbp._data.table import as_cells, named_table
 from cbp._data.targets import checked_y, read_y
 from cbp._data.times import read_time
 from cbp._training import session
+from cbp._training.api import train
 from cbp._training.options import read_options
 from cbp._training.prepare import prepare
 from cbp._training.runner import Runner
 from cbp._utils import checks, threads
-from cbp._utils.checks import Array
+from cbp._utils.checks import Array, DType
 from cbp.history import Epoch
+from cbp.losses import Loss
 from cbp.model import Model, from_bytes
-from cbp.optimizers import NAMED, MiniBatchOptimizer
+from cbp.optimizers import NAMED, MiniBatchOptimizer, Optimizer, OptimizerName
 from cbp.sklearn import _inputs
+from cbp.sklearn._docstrings import args_from
 from cbp.sklearn._importances import Shuffles
 
 _TINY, _EPSILON = np.finfo(float).tiny, np.finfo(float).epsneg
@@ -69,36 +74,42 @@ def _learns_in_parts(estimator: "_Estimator") -> bool:
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class _Estimator(BaseEstimator):
-    """The parameters and the fitting that the classifier and the regressor share."""
+    """The parameters and the fitting that the classifier and the regressor share.
 
-    hidden: Any = "auto"
-    activation: Any = "auto"
-    output_activation: str = "auto"
+    Args:
+        n_jobs: The most threads to use. None and -1 mean all available cores, and -2 all but one.
+        random_state: The seed of the starting weights, the held-out rows, the row order and dropout: a whole number,
+            a RandomState, or None to draw one.
+    """
+
+    hidden: int | Sequence[int] | Auto = "auto"
+    activation: Activation | Sequence[Activation] | Auto = "auto"
+    output_activation: OutputActivation | Auto = "auto"
     bias: bool = True
     init: Any = None
-    loss: Any = "auto"
-    weight_decay: float | str = "auto"
-    dropout: float | str = "auto"
-    optimizer: Any = "auto"
-    epochs: int | str = "auto"
-    batch_size: int | str = "auto"
-    shuffle: bool | str = "auto"
+    loss: Loss | Auto = "auto"
+    weight_decay: float | Auto = "auto"
+    dropout: float | Auto = "auto"
+    optimizer: OptimizerName | Optimizer | Auto = "auto"
+    epochs: int | Auto = "auto"
+    batch_size: int | Literal["auto", "full"] = "auto"
+    shuffle: bool | Auto = "auto"
     validation: Any = None
     patience: int | None = None
     goal: float | None = None
     max_time: float | None = None
     restarts: int = 1
-    ensemble: int | str = "auto"
-    scale: str | bool = "auto"
-    log_y: bool | str = "auto"
+    ensemble: int | Auto = "auto"
+    scale: Scale | Literal[False] | Auto = "auto"
+    log_y: bool | Auto = "auto"
     max_weights: int | None = None
-    dtype: Any = "auto"
+    dtype: DType | Auto = "auto"
     effort: float = 1
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None = 0
     callback: Callable[[Epoch], object] | None = None
     checkpoint: Any = None
-    progress: bool | str = "auto"
+    progress: bool | Auto = "auto"
 
     # Under metadata routing, the groups that are passed for a splitter reach `fit` too, as for GroupKFold itself.
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -214,6 +225,14 @@ class _Estimator(BaseEstimator):
         return {name: value for name, value in plain.items() if is_unset(name, getattr(self, name))}
 
     def predict(self, X: Any) -> Array:
+        """The likeliest label of each row, or its numbers.
+
+        Args:
+            X: Rows with the columns of `fit`.
+
+        Returns:
+            An array with an entry for each row.
+        """
         X = self._read(X)
         return self.model_.predict(X)
 
@@ -223,11 +242,29 @@ class _Estimator(BaseEstimator):
         return self.model_(X)
 
 
+@args_from(train, _Estimator)
 @dataclass(repr=False, eq=False, kw_only=True)
 class CBPClassifier(ClassifierMixin, _Estimator):
-    """`cbp.train` for labels, or for rows of 0 and 1. The trained `cbp.Model` is `model_`.
+    """`cbp.train` as a scikit-learn classifier, for labels or multilabel rows of 0 and 1.
 
-    The parameters are those of `cbp.train`, where `random_state` is `seed` and `n_jobs` is `threads`.
+    It scales, one-hot encodes and imputes by itself, and tunes the hyperparameters that are left to "auto". Passing
+    `hidden`, `ensemble`, `restarts` or `optimizer` gives plain perceptrons in place of a weighted ensemble.
+
+    Args:
+
+    Attributes:
+        model_: The trained `cbp.Model`, to save, export, explain or plot.
+        classes_: The sorted labels.
+        n_features_in_: The number of X's columns.
+        feature_names_in_: Their names, if all are text.
+
+    Example:
+        >>> import cbp
+        >>> from cbp.sklearn import CBPClassifier
+        >>> X, y, _ = cbp.datasets.midges()
+        >>> classifier = CBPClassifier(hidden=3, optimizer="lbfgs").fit(X, y)
+        >>> classifier.predict([[1.5, 1.8]]).tolist(), classifier.predict_proba([[1.5, 1.8]]).round(1).tolist()
+        (['Af'], [[1.0, 0.0]])
     """
 
     classes: Any = None
@@ -239,6 +276,17 @@ class CBPClassifier(ClassifierMixin, _Estimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train a new model.
+
+        Args:
+            X: An array, a sparse matrix or a table, which may have text, dates and missing values.
+            y: A label for each row, or a row of 0 and 1.
+            sample_weight: A weight for each row.
+            groups: A label for each row. A group is never split between training and held-out rows.
+
+        Returns:
+            This estimator.
+        """
         return self._fit(X, y, sample_weight, self.classes, groups=groups)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, **given: Any) -> Self:
@@ -256,7 +304,22 @@ class CBPClassifier(ClassifierMixin, _Estimator):
 
     @available_if(_learns_in_parts)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
-        """The first call trains plain networks, and needs all the labels as `classes`. Each later call is one pass."""
+        """Incremental learning. The first call is a whole fit of plain networks, and each later call is one pass.
+
+        Args:
+            X: The new rows.
+            y: Their labels.
+            sample_weight: A weight for each row.
+            classes: All labels that will ever come. The first call needs them.
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> from cbp.sklearn import CBPClassifier
+            >>> classifier = CBPClassifier(hidden=3, epochs=5).partial_fit([[0], [1]], ["a", "b"], classes=list("abc"))
+            >>> classifier = classifier.partial_fit([[2]], ["c"])
+        """
         if not hasattr(self, "model_"):
             classes = _inputs.require_classes(self.classes if classes is None else classes)
             return self._fit(X, y, sample_weight, classes, **self._for_a_stream())
@@ -264,21 +327,51 @@ class CBPClassifier(ClassifierMixin, _Estimator):
         return self._partial_fit(X, y, sample_weight)
 
     def predict_proba(self, X: Any) -> Array:
-        """A column for each of `classes_`."""
+        """The probability of each class or, for multilabel, of each label.
+
+        Args:
+            X: Rows with the columns of `fit`.
+
+        Returns:
+            An array with a column for each of `classes_`.
+        """
         X = self._read(X)
         chances = self.model_.predict_proba(X)
         # A sigmoid rounds to 0 or 1 far from the boundary, and scikit-learn promises that a label's chance never does.
         return chances.clip(_TINY, 1 - _EPSILON) if self.model_.task == "multilabel" else chances
 
     def predict_log_proba(self, X: Any) -> Array:
+        """The natural logarithm of `predict_proba`.
+
+        Args:
+            X: Rows with the columns of `fit`.
+
+        Returns:
+            An array with a column for each of `classes_`.
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
 
+@args_from(train, _Estimator)
 class CBPRegressor(RegressorMixin, _Estimator):
-    """`cbp.train` for one or more columns of numbers. The trained `cbp.Model` is `model_`.
+    """`cbp.train` as a scikit-learn regressor, for one or more columns of numbers.
 
-    The parameters are those of `cbp.train`, where `random_state` is `seed` and `n_jobs` is `threads`.
+    It scales, one-hot encodes and imputes by itself, and tunes the hyperparameters that are left to "auto". Passing
+    `hidden`, `ensemble`, `restarts` or `optimizer` gives plain perceptrons in place of a weighted ensemble.
+
+    Args:
+
+    Attributes:
+        model_: The trained `cbp.Model`, for prediction intervals, or to save, export, explain or plot.
+        n_features_in_: The number of X's columns.
+        feature_names_in_: Their names, if all are text.
+
+    Example:
+        >>> from cbp.sklearn import CBPRegressor
+        >>> regressor = CBPRegressor(hidden=(), optimizer="lm").fit([[0], [1], [2]], [0.5, 2.5, 4.5])
+        >>> regressor.predict([[1.5]]).round(2).tolist()
+        [3.5]
     """
 
     def __sklearn_tags__(self) -> Any:
@@ -287,6 +380,17 @@ class CBPRegressor(RegressorMixin, _Estimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train a new model.
+
+        Args:
+            X: An array, a sparse matrix or a table, which may have text, dates and missing values.
+            y: A number for each row, or a row of them.
+            sample_weight: A weight for each row.
+            groups: A label for each row. A group is never split between training and held-out rows.
+
+        Returns:
+            This estimator.
+        """
         return self._fit(X, y, sample_weight, groups=groups)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, **given: Any) -> Self:
@@ -295,7 +399,21 @@ class CBPRegressor(RegressorMixin, _Estimator):
 
     @available_if(_learns_in_parts)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """The first call trains plain networks. Each later call is one pass."""
+        """Incremental learning. The first call is a whole fit of plain networks, and each later call is one pass.
+
+        Args:
+            X: The new rows.
+            y: Their targets.
+            sample_weight: A weight for each row.
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> from cbp.sklearn import CBPRegressor
+            >>> regressor = CBPRegressor(hidden=3, epochs=5).partial_fit([[0], [1]], [0.5, 2.5])
+            >>> regressor = regressor.partial_fit([[2]], [4.5])
+        """
         if not hasattr(self, "model_"):
             return self._fit(X, y, sample_weight, **self._for_a_stream())
         return self._partial_fit(X, y, sample_weight)
