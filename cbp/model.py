@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast, overload
 
 import numpy as np
 
+from cbp import _kernels
 from cbp._config.activations import Activation, OutputActivation
 from cbp._config.resolved import Auto, Task
 from cbp._data.matrix import Matrix, dense
@@ -99,7 +100,7 @@ class Model:
         self._stream: Stream | None = None
         self._first = self._predictor.components[0].terms[0]
         self._takes_arrays_as_they_are = state.is_plain and not (state.schema.categories or state.schema.cycles)
-        self._limits = limits(state)
+        self._limits, self._is_within = limits(state), _kernels.load(self._first.architecture.dtype).is_within
         self._first.set_limits(self._limits)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -183,7 +184,7 @@ class Model:
 
     def _ask_of_matrix(self, question: Callable[[Matrix], _Answer], X: Matrix) -> _Answer:
         """Missing values are looked for only once the kernels have refused a row, so clean rows pay nothing."""
-        if count_beyond(X, self._limits) is None:
+        if self._is_within(X, self._limits) or count_beyond(X, self._limits) is None:
             try:
                 return question(X)
             except RowError:

@@ -35,9 +35,14 @@ def with_header(data, change):
     return sealed(len(text).to_bytes(8, "little") + text + data[end:])
 
 
-def outputs(path, X):
-    """A model's outputs for rows of numbers and category codes, by the reader that docs/format.md prints."""
+def manual():
+    """The functions of the reader that docs/format.md prints."""
     page = (Path(__file__).parents[1] / "docs" / "format.md").read_text(encoding="utf-8")
     [code] = [block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "def read_outputs" in block]
     exec(code, names := {})
-    return names["read_outputs"](path, X)
+    return names
+
+
+def outputs(path, X):
+    """A model's outputs for rows of numbers and category codes, by that reader."""
+    return manual()["read_outputs"](path, X)

@@ -155,7 +155,8 @@ class ValueCounts:
             if str not in kinds:
                 return {}
             self._require_categories(place)
-        return _assign_codes(_join_spellings(self.counts), self.rows, 0, in_detail)
+        counts = _join_spellings(self.counts)
+        return _assign_codes(counts if self.is_categorical else _without_slips(counts), self.rows, 0, in_detail)
 
     def extend(self, known: Mapping[Value, int]) -> dict[Value, int]:
         """`known`, with further codes for values that are new, or that shared a code and are common in these rows."""
@@ -187,6 +188,15 @@ def _join_spellings(counts: Mapping[Value, int]) -> dict[Value, int]:
         if (parsed := parse_text(text)) in joined:
             joined[text] += joined.pop(parsed)
     return joined
+
+
+def _without_slips(counts: dict[Value, int]) -> dict[Value, int]:
+    """A rare text joins the one common value from which it differs only in case or width, as it would at prediction."""
+    for spellings in CategoryMatcher(counts).lookalikes.values():
+        common = [text for text in spellings if counts[text] >= RARE_ROWS]
+        if len(common) == 1 < len(spellings):
+            counts[common[0]] = sum(map(counts.pop, spellings))
+    return counts
 
 
 def _common(counts: Mapping[Value, int], rows: int, taken: int, in_detail: bool = False) -> list[Value]:

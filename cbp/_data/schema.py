@@ -26,7 +26,7 @@ from cbp._data.matrix import CHUNK_ITEMS, Matrix, as_matrix, is_sparse, require_
 from cbp._data.row_error import RowError, joined
 from cbp._data.table import Table, as_cells, is_pandas, is_series, named_table, of_array, plain_name, require_separated
 from cbp._data.times import TimeKind, read_time
-from cbp._data.values import normalise_text, plain_value
+from cbp._data.values import folded, normalise_text, plain_value
 from cbp._utils import checks
 from cbp._utils.checks import Array
 
@@ -168,9 +168,11 @@ class Schema:
             given, wanted = list(map(_normalise_name, given)), list(map(_normalise_name, wanted))
         places = {key: place for place, key in enumerate(given)}
         if missing := [key for key, form in zip(self.names, wanted, strict=True) if form not in places]:
-            require_separated(table, name)
+            require_separated(table, name, is_suspect=True)
+            forms = {folded(_normalise_name(key)) for key in given}
+            note = "; letter case counts" * any(folded(_normalise_name(key)) in forms for key in missing)
             raise ValueError(
-                f"{name} lacks the column(s) {missing} that the model was trained on; it has {table.names[:20]}"
+                f"{name} lacks the column(s) {missing} that the model was trained on{note}; it has {table.names[:20]}"
             )
         if len(places) < len(given):
             _require_unique(given, wanted, name)

@@ -137,13 +137,17 @@ def named_table(X: Any, name: str) -> Table | None:
     return library_table(X, name)
 
 
-def require_separated(table: Table | None, name: str) -> None:
-    """Refuses a file that was read with the wrong separator, so that its whole header is the name of one column."""
+def require_separated(table: Table | None, name: str, is_suspect: bool = False) -> None:
+    """Refuses a file that was read with the wrong separator, so that its whole header is the name of one column.
+
+    Decimal commas leave no separators in the cells. The name then decides, sooner if the table `is_suspect` anyway.
+    """
     if table and table.names and table.width == 1 and isinstance(header := table.names[0], str):
         separator = max(";\t|,", key=header.count)
         cells = table.column(0).factorize().cells if separator in header else []
         texts = [cell for cell in cells if isinstance(cell, str)]
-        if texts and all(separator in text for text in texts[:100]):
+        is_plain_from_name = separator != "," and header.count(separator) > (0 if is_suspect else 1)
+        if is_plain_from_name or (texts and all(separator in text for text in texts[:100])):
             raise ValueError(
                 f"{name} has a single column, named {header!r:.80}, so its file was read with the wrong separator; "
                 f"read it with sep={separator!r} (in Polars, separator=)"

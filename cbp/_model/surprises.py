@@ -29,7 +29,7 @@ def limits(state: ModelState) -> Array:
 def count_beyond(X: Matrix, limits: Array, index: Array | None = None) -> Array | None:
     """For each column; None if there are none. A missing value is not beyond, and nor is a zero that is not stored."""
     found = []
-    for chunk in [X] if index is None and X.shape[0] < 16 else (chunk for _, chunk in chunks(X, index)):
+    for _, chunk in chunks(X, index):
         values, own = (chunk.data, limits[:, chunk.indices]) if is_sparse(chunk) else (chunk, limits)
         if np.count_nonzero(is_beyond := (values < own[0]) | (values > own[1])):
             columns = chunk.indices[is_beyond] if is_sparse(chunk) else is_beyond.nonzero()[1]

@@ -202,7 +202,7 @@ def prepare_from(reader: Reader, options: Options) -> TrainingData:
     else:
         schema = reader.fit_schema(options.wants_ensemble and not _resumes_plain_networks(options))
     if not schema.columns:
-        require_separated(library_table(reader.y_header, "y"), "y")
+        require_separated(library_table(reader.y_header, "y"), "y", is_suspect=True)
         raise ValueError("X has no columns")
     name = target_name(reader.y_header)
     if name is not None and name in (schema.names or ()) and reader.has_copy_of_y(name):

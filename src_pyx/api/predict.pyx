@@ -312,4 +312,21 @@ cdef class Predictor:
         return self.run(arena, query, INSPECT, True, new_array(shape, cnp.NPY_FLOAT64, True))
 
 
+def is_within(X, limits):
+    """Whether X is a float64 array that lies within each column's lowest and highest value, the rows of `limits`."""
+    cdef Scaling scaling = Scaling(len(limits[0]), NULL, NULL, False, False)
+    cdef const double* low = <const double*>data_of(limits, cnp.NPY_FLOAT64, 2 * scaling.columns)
+    cdef Source source
+    cdef Py_ssize_t row, c
+    cdef double x
+    if not (cnp.PyArray_Check(X) and open_dense(&source, <cnp.ndarray>X, &scaling)) or source.element != FLOAT64:
+        return False
+    for row in range(source.rows):
+        for c in range(scaling.columns):
+            x = (<const double*>(source.data + row * source.row_stride + c * source.column_stride))[0]
+            if x < low[c] or low[scaling.columns + c] < x:
+                return False
+    return True
+
+
 WEIGHT_SLACK = SLACK

@@ -34,6 +34,20 @@ def test_case_and_width_do_not_matter():
     assert cbp.train(shouted, Y, init=model, epochs=1)._state.schema == model._state.schema
 
 
+def test_a_rare_spelling_joins_the_common_one_in_training():
+    def known(slips, kind=str):
+        plans = pd.Series(["PRO"] * slips + ["pro", "free"] * ROWS, dtype=kind)[:ROWS]
+        return set(fit(plans)._state.schema.categories[0])
+
+    assert known(4) == {"pro", "free"}
+    assert known(5) == known(4, "category") == {"PRO", "pro", "free"}
+
+
+def test_a_name_in_another_case_is_told_so():
+    with pytest.raises(ValueError, match=r"lacks.*letter case"):
+        fit(PLANS).predict(PLANS.rename(columns=str.upper))
+
+
 def test_a_value_that_is_like_two_known_ones_is_new():
     model = fit({"code": ["ab", "Ab"] * (ROWS // 2)})
     assert_array_equal(model.encode({"code": ["Ab", "ab", "AB"]})[:, 0], [0, 1, -1])
@@ -162,8 +176,9 @@ def test_a_total_row_is_found_across_partitions():
 
 
 @pytest.mark.parametrize("separator", [";", "\t", "|"])
-def test_a_file_that_was_read_as_one_column_is_told_so(separator):
-    table = pd.read_csv(io.StringIO(PLANS.assign(y=Y).to_csv(sep=separator, index=False)))
+@pytest.mark.parametrize("decimal", [".", ","])
+def test_a_file_that_was_read_as_one_column_is_told_so(separator, decimal):
+    table = pd.read_csv(io.StringIO(PLANS.assign(y=Y).to_csv(sep=separator, decimal=decimal, index=False)))
     for call in (fit, fit(PLANS).predict, lambda X: fit(X.iloc[:, :-1], X.iloc[:, -1])):
         with pytest.raises(ValueError, match="wrong separator") as error:
             call(table)

@@ -6,6 +6,7 @@ import json
 import pickle
 import zoneinfo
 
+import model_files
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -215,6 +216,19 @@ def test_a_table_gives_the_same_from_a_file_and_from_json(mixed):
         assert_allclose(model.predict(same), model.predict(X), atol=1e-4)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
     assert "when: weekday" in repr(model)
+
+
+@pytest.mark.parametrize("name", PARTS)
+def test_the_manual_gives_each_part(name):
+    seconds = np.r_[np.random.default_rng(0).normal(0, 2e9, 200), np.nan]
+    expected = Cycles([(0, name)]).appended(seconds[:, None])[:, 1]
+    assert_allclose(model_files.manual()["cycle"](seconds, name), expected, atol=1e-9)
+
+
+def test_a_file_can_be_read_by_the_manual(mixed, tmp_path):
+    model, X, _ = mixed
+    model.save(tmp_path / "model")
+    assert_allclose(model_files.outputs(tmp_path / "model", model.encode(X)), model.outputs(X), 1e-4, 1e-4)
 
 
 def test_the_future_is_outside_and_its_intervals_are_wider(mixed):
