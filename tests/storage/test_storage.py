@@ -203,7 +203,7 @@ def test_the_format_knows_every_field():
     }
     assert {kind: " ".join(field.name for field in dataclasses.fields(kind)) for kind in known} == known
     assert Feature._fields == ("shape", "column", "slope", "offset", "gain")
-    assert set(settings.KINDS.values()) == set(typing.get_args(Optimizer | Loss)) - {str}
+    assert set(settings.KINDS.values()) == {one for one in typing.get_args(Optimizer | Loss) if isinstance(one, type)}
 
 
 @pytest.mark.parametrize(
