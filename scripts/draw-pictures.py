@@ -5,6 +5,7 @@ Usage: python scripts/draw-pictures.py [PAGE.md ...]
 
 import contextlib
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -21,6 +22,7 @@ def draw(page: Path) -> None:
     if not pictures:
         return
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        shutil.copytree(DOCS.parent / "examples", "examples")  # a guide reads its table from there
         exec("".join(re.findall(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)), {})
         for name in pictures:
             with Image.open(name) as image:  # a palette makes the file smaller

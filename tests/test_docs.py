@@ -5,6 +5,7 @@ import importlib
 import inspect
 import re
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -72,6 +73,7 @@ def test_a_pages_code_runs(page, run):
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     blocks = [block for block in FENCED.finditer(text) if block[1] == "python"]
     assert len(blocks) == text.count("```python")
+    shutil.copytree(ROOT / "examples", "examples")  # a guide reads its table from there
     for block in blocks:
         padding = "\n" * text.count("\n", 0, block.start(2))  # so that a traceback has the page's line numbers
         run(exec, compile(padding + block[2], page, "exec"), namespace)
