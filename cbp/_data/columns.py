@@ -104,9 +104,7 @@ class PandasColumn:
         if series.dtype.kind not in "Mm":
             return None
         if isinstance(series.dtype, if_imported("pandas", "ArrowDtype")):
-            import narwhals.stable.v2 as nw
-
-            return NarwhalsColumn(nw.from_native(series.array.__arrow_array__(), series_only=True)).times()
+            return NarwhalsColumn(series.array.__arrow_array__()).times()
         return times_of_array((series.dt.tz_localize(None) if series.dtype.kind == "M" else series).to_numpy())
 
     def factorize(self) -> Factorized:
@@ -131,7 +129,8 @@ class NarwhalsColumn:
     def __init__(self, series: Any) -> None:
         import narwhals.stable.v2 as nw
 
-        self.series, self.dtype = series, series.dtype
+        self.series = nw.from_native(series, series_only=True)
+        self.dtype = self.series.dtype
         self.is_categorical = self.dtype in (nw.Categorical, nw.Enum)
 
     def numbers(self) -> Array | None:

@@ -31,7 +31,7 @@ from cbp._utils import checks
 from cbp._utils.checks import Array
 
 FEW_CELLS = 4096  # up to here, a loop over cells is quicker than a call for each column
-QUICK_TYPES = {float, int, np.float64, np.float32, np.int64, np.int32, type(None)}
+QUICK_TYPES = {float, int, type(None), *(np.dtype(code).type for code in np.typecodes["AllInteger"] + "fd")}
 GROUP = 8  # columns that are copied together, so that each cache line of the matrix is written about once
 MANY_RARE = 10  # values, after which a new one is no surprise
 SAVED_INDEXES = ("Unnamed: 0", "", "__index_level_0__")  # as the readers of pandas, Polars and Arrow name them
@@ -182,8 +182,9 @@ class Schema:
         """None unless there are few cells, and each is a plain number, a time, a missing value or a known category."""
         if table.cells is None or not 0 < table.rows * table.width <= FEW_CELLS:
             return None
+        cells = table.mixed_cells if table.mixed_cells and (self.categories or self.times) else table.cells
         try:
-            rows = [[row[place] for place in places] for row in table.cells()]
+            rows = [[row[place] for place in places] for row in cells()]
             for row in rows:
                 for column, codes in self.categories.items():
                     if (code := codes.get(row[column])) is None and (value := plain_value(row[column])) is not None:

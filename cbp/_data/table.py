@@ -22,6 +22,7 @@ class Table:
     width: int
     column: Callable[[int], Column]
     cells: Callable[[], Sequence[Sequence[Any]]] | None = None  # all rows at once: the quick way to read a few
+    mixed_cells: Callable[[], Sequence[Sequence[Any]]] | None = None  # a quicker one, where not all are numbers
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,19 +71,26 @@ def _of_narwhals(X: Any, name: str) -> Table | None:
     return Table(names, len(frame), len(names), lambda at: NarwhalsColumn(frame.get_column(names[at])), frame.rows)
 
 
+def _of_pandas(X: Any) -> Table:
+    def cells() -> list[list[Any]]:
+        return X.to_numpy(object).tolist()
+
+    def mixed_cells() -> list[list[Any]]:
+        """`iloc` is several times quicker for one such row. Unless it gives objects, it may have rounded integers."""
+        return [row.tolist()] if len(X) == 1 and (row := X.iloc[0]).dtype == object else cells()
+
+    names = X.columns.tolist()
+    return Table(names, len(X), len(names), lambda at: pandas_column(X.iloc[:, at]), cells, mixed_cells)
+
+
 def library_table(X: Any, name: str) -> Table | None:
     """None unless X is a frame or series of a table library."""
     if isinstance(X, np.ndarray | list | tuple):
         return None
     if is_pandas(X, "DataFrame"):
-        rows, width = X.shape
-        return Table(
-            X.columns.tolist(),
-            rows,
-            width,
-            lambda at: pandas_column(X.iloc[:, at]),
-            lambda: X.to_numpy(object).tolist(),
-        )
+        return _of_pandas(X)
+    if isinstance(X, if_imported("polars", "DataFrame")):  # wrapping it would take longer than predicting a row
+        return Table(X.columns, X.height, X.width, lambda at: NarwhalsColumn(X.to_series(at)), X.rows)
     if is_pandas(X, "Series", "Categorical", "Index"):
         series = if_imported("pandas", "Series")(X, copy=False)
         return _of_columns(None if series.name is None else [series.name], [pandas_column(series)], len(series))

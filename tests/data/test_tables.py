@@ -611,3 +611,10 @@ def test_arrays_need_no_table_library():
         "print({'narwhals', 'pandas', 'polars', 'pyarrow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("others", [{}, {"word": ["a", "b"] * 20}, {"small": np.arange(40, dtype=np.int8)}])
+def test_one_row_of_a_frame_keeps_the_digits_of_long_categories(others):
+    X = pd.DataFrame({"id": pd.Categorical([2**60, 2**60 + 1] * 20), "x": np.linspace(0, 1, 40), **others})
+    model = cbp.train(X, np.arange(40.0) % 2 + X.x, hidden=3, optimizer=cbp.Adam(), epochs=1)
+    np.testing.assert_array_equal(np.vstack([model.encode(X[i : i + 1]) for i in range(4)]), model.encode(X)[:4])
