@@ -4,12 +4,14 @@ import os
 import platform
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 GENERATED = Path("build", "cython")
 DIRECTIVES = {
@@ -44,6 +46,12 @@ ISA_FLAGS = {
     },
     "msvc": {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]},
 }
+# Only the paired products use these instructions, and the engine asks the processor before it runs them.
+BFLOAT16_FLAGS = {"unix": ["-DCBP_BFLOAT16", "-mavx512bf16"], "msvc": ["/DCBP_BFLOAT16"]}
+BFLOAT16_PROBE = """#define CBP_AVX512
+#include <simd/vector.h>
+void probe(vec *v) { v[0] = vdot(vpair(v[1], v[2]), v[3], v[0]); }
+"""
 
 
 def instruction_sets() -> list[str]:
@@ -84,12 +92,26 @@ class BuildKernels(build_ext):
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
 
+    def can_compile(self, text: str, ext: Extension, flags: list[str]) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text(text)
+            try:
+                self.compiler.compile(
+                    [str(source)], folder, include_dirs=ext.include_dirs, extra_postargs=ext.extra_compile_args + flags
+                )
+            except CompileError:
+                return False
+        return True
+
     def build_extension(self, ext: Extension) -> None:
         compiler = "msvc" if self.compiler.compiler_type == "msvc" else "unix"
-        isa = ext.name.rpartition(".")[2].partition("_")[0]
+        isa, _, dtype = ext.name.rpartition(".")[2].partition("_")
         ext.extra_compile_args = FLAGS[compiler] + ISA_FLAGS[compiler].get(isa, [])
         ext.extra_compile_args += os.environ.get("CBP_BUILD_FLAGS", "").split()  # unlike CFLAGS, these override ours
         ext.include_dirs += ["src_pyx/machine", numpy.get_include()]
+        if (isa, dtype) == ("avx512", "float32") and self.can_compile(BFLOAT16_PROBE, ext, BFLOAT16_FLAGS[compiler]):
+            ext.extra_compile_args += BFLOAT16_FLAGS[compiler]
         ext.define_macros += [("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")]
         if STABLE_ABI:
             ext.define_macros += [("Py_LIMITED_API", "0x030B0000")]

@@ -1,6 +1,7 @@
 """Each library's float32 training loop and predictor for one shape.
 
-A trainer is called with a count of shuffled epochs, and a predictor with rows.
+A trainer is called with a count of shuffled epochs, and a predictor with rows. If the job asks for bfloat16, cbp,
+PyTorch and JAX train with such products, and keep their weights in float32.
 """
 
 import warnings
@@ -12,8 +13,8 @@ from cbp._cli.bench import FUNCTIONS, numpy_training
 
 
 class Job:
-    def __init__(self, shape, rows):
-        rng = np.random.default_rng(0)
+    def __init__(self, shape, rows, bfloat16=False):
+        rng, self.bfloat16 = np.random.default_rng(0), bfloat16
         self.shape, self.classify = shape, shape.sizes[-1] > 1
         self.network = cbp.Network(
             shape.sizes, shape.activation, "softmax" if self.classify else "identity", dtype="float32"
@@ -31,6 +32,7 @@ class Job:
 def cbp_trainer(job):
     shape = job.shape
     options = {"hidden": shape.sizes[1:-1], "activation": shape.activation, "optimizer": shape.optimizer}
+    options["precision"] = "bfloat16" if job.bfloat16 else "full"
     return lambda epochs: cbp.train(
         job.X, job.y, epochs=epochs, batch_size=shape.batch, scale=False, progress=False, **options
     )
@@ -87,10 +89,13 @@ def torch_trainer(job):
     X, targets = torch.from_numpy(job.X), torch.from_numpy(job.y if job.classify else job.T)
     loss = torch.nn.functional.cross_entropy if job.classify else torch.nn.functional.mse_loss
 
+    if job.bfloat16:
+        forward = torch.autocast("cpu", torch.bfloat16)(forward)
+
     def train(epochs):
         for _ in range(epochs):
             for batch in torch.randperm(len(X)).view(-1, job.shape.batch):
-                loss(forward(X.index_select(0, batch)), targets.index_select(0, batch)).backward()
+                loss(forward(X.index_select(0, batch)).float(), targets.index_select(0, batch)).backward()
                 optimizer.step()
                 optimizer.zero_grad()
 
@@ -103,9 +108,14 @@ def jax_trainer(job):
 
     f, each = getattr(jax.nn, job.shape.activation), jax.tree.map
 
+    def product(y, W):
+        if job.bfloat16:
+            return jax.numpy.dot(y.astype("bfloat16"), W.astype("bfloat16"), preferred_element_type="float32")
+        return y @ W
+
     def mean_loss(layers, y, t):
         for h, (W, b) in enumerate(layers):
-            y = (f(y) if h else y) @ W + b
+            y = product(f(y) if h else y, W) + b
         return (-t * jax.nn.log_softmax(y) if job.classify else (y - t) ** 2 / 2).sum() / len(t)
 
     def adam(layers, gradients, first, second, count):

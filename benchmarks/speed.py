@@ -1,7 +1,7 @@
 """Time training and prediction in cbp and in each installed peer: `python benchmarks/speed.py [--chart FILE]`.
 
 Each library runs in a process of its own. A peer gets the better of one core and all cores; cbp gets its defaults,
-and its whole call is timed. Run it on an idle machine.
+and its whole call is timed. Run it on an idle machine. `--bfloat16` times training with bfloat16 products.
 """
 
 import argparse
@@ -44,16 +44,16 @@ def seconds_each(repeat, budget):
     return min(seconds, *timeit.repeat(lambda: repeat(count), number=1, repeat=2)) / count
 
 
-def measure(library, shapes):
+def measure(library, shapes, bfloat16):
     from contenders import PREDICTORS, TRAINERS, Job
 
     from cbp._cli.bench import SHAPES
 
     times = {}
-    jobs = {name: Job(SHAPES[name], ROWS[name]) for name in shapes}
+    jobs = {name: Job(SHAPES[name], ROWS[name], bfloat16) for name in shapes}
     for name, job in jobs.items() if library in TRAINERS else ():
         times[f"step {name}"] = seconds_each(TRAINERS[library](job), 0.4) * job.shape.batch / len(job.X)
-    for name, job in jobs.items() if library in PREDICTORS else ():
+    for name, job in jobs.items() if library in PREDICTORS and not bfloat16 else ():
         predict = PREDICTORS[library](job)
         for kind, X in (("row", job.X[:1]), ("bulk", job.X)):
             timer = timeit.Timer("predict(X)", globals={"predict": predict, "X": X})
@@ -61,8 +61,10 @@ def measure(library, shapes):
     return times
 
 
-def in_own_process(library, shapes):
+def in_own_process(library, shapes, bfloat16):
     choices = [[]] if library == "cbp" or not hasattr(os, "sched_setaffinity") else [[], ["--one-core"]]
+    if bfloat16 and library in ("cbp", "torch", "jax"):  # a peer also gets the better of the two precisions
+        choices = [[*choice, "--bfloat16"] for choice in choices] + ([] if library == "cbp" else choices)
     command = [sys.executable, __file__, *shapes, "--worker", library]
     runs = [json.loads(subprocess.check_output(command + choice).splitlines()[-1]) for choice in choices]
     return {key: min(run[key] for run in runs) for key in runs[0]}
@@ -132,22 +134,27 @@ def draw_chart(path, shapes, times):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=list(ROWS), help=", ".join(ROWS))
-    parser.add_argument("--chart", help="where to draw the chart; needs matplotlib")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--bfloat16", action="store_true", help="time only training, with bfloat16 products")
+    either.add_argument("--chart", help="where to draw the chart; needs matplotlib")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     parser.add_argument("--one-core", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.one_core:  # before any library counts the cores
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     if arguments.worker:
-        print(json.dumps(measure(arguments.worker, arguments.shapes)))
+        print(json.dumps(measure(arguments.worker, arguments.shapes, arguments.bfloat16)))
         return
 
     import cbp
 
+    if arguments.bfloat16 and not cbp._kernels.has_bfloat16():
+        sys.exit("cbp has no bfloat16 products on this processor")
     peak, cores = peak_gflops(), cbp.info()["threads"]
     print(f"{cbp.info()['isa']} kernels, {cores} cores, each with a measured peak of {peak} GFLOP/s")
-    times = {name: in_own_process(name, arguments.shapes) for name in NAMES if importlib.util.find_spec(name)}
-    for kind in TITLES:
+    installed = filter(importlib.util.find_spec, NAMES)
+    times = {name: in_own_process(name, arguments.shapes, arguments.bfloat16) for name in installed}
+    for kind in ["step"] if arguments.bfloat16 else TITLES:
         print_table(kind, arguments.shapes, times, peak * (1 if kind == "row" else cores))
     if arguments.chart:
         draw_chart(arguments.chart, arguments.shapes, times)

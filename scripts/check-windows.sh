@@ -22,10 +22,11 @@ void use(real *p, int64_t *n, uint32_t *registers) {
     vec v[LANES];
     for (int i = 0; i < LANES; i++) v[i] = vfma(vload(p), vsqrt(vsplat(i)), vshift_up(vshift_down(vload(p))));
     vtranspose(v);
+    v[0] = vdot(vpair(v[0], v[1]), v[1], v[0]);
     vstore(p, vif_less(vmax(v[0], v[1]), vmin(v[0], v[1]), vor(v[0], v[1]), vif_equal(v[0], v[1], v[1], v[0])));
     prefetch(p), prefetch_far(p), prefetch_to_write(p), relax(), yield_core(), set_float_mode(get_float_mode());
     atomic_write(n, atomic_read(n) + atomic_add(n, 1) + atomic_replace(n, 0, 1) + saved_registers());
-    read_cpuid(1, registers);
+    read_cpuid(1, 0, registers);
 }
 END
 # Clang declares _m_prefetchw in x86intrin.h, where Microsoft has it in intrin.h.

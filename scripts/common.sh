@@ -7,7 +7,7 @@ trap 'rm -rf "$scratch"' EXIT
 mkdir "$scratch/project"
 git -C "$root" ls-files -z --cached --others --exclude-standard | tar -c -C "$root" --null -T - | tar -x -C "$scratch/project"
 
-kernel_tests=(-m pytest tests/kernels/test_{kernels,properties,lookup}.py)
+kernel_tests=(-m pytest tests/kernels/test_{kernels,properties,lookup,bfloat16}.py)
 
 # Builds the kernels for these instruction sets in the copy, and stays there. CC and CFLAGS are honoured.
 build_kernels() {

@@ -5,7 +5,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 cdef extern from "<simd/cpu.h>":
     bint HAS_NEON
-    void read_cpuid(int leaf, uint32_t* registers)
+    void read_cpuid(int leaf, int subleaf, uint32_t* registers)
     uint64_t saved_registers()
 
 cdef enum:
@@ -23,11 +23,11 @@ def instruction_sets():
 
     if HAS_NEON:
         return ("baseline", "neon")
-    read_cpuid(0, highest)
+    read_cpuid(0, 0, highest)
     if highest[<int>EAX] < 7:
         return ("baseline",)
-    read_cpuid(1, basic)
-    read_cpuid(7, extended)
+    read_cpuid(1, 0, basic)
+    read_cpuid(7, 0, extended)
     if basic[<int>ECX] & fma_xsave_avx != fma_xsave_avx or extended[<int>EBX] & avx2_bmi != avx2_bmi:
         return ("baseline",)
     if saved_registers() & ymm_state != ymm_state:

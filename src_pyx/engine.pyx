@@ -13,6 +13,7 @@ include "machine/vector.pyx"
 include "machine/elementary.pyx"
 include "machine/memory.pyx"
 include "machine/team.pyx"
+include "machine/pairs.pyx"
 include "machine/tile.pyx"
 
 # Memory layout, and reading the data
@@ -25,6 +26,7 @@ include "data/gather.pyx"
 include "data/order.pyx"
 
 # The method
+include "method/rounding.pyx"
 include "method/activation.pyx"
 include "method/dropout.pyx"
 include "method/lookup.pyx"

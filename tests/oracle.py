@@ -59,8 +59,16 @@ def encode(z, fill, features):
     return np.column_stack(inputs).astype(float)
 
 
+def bfloat16(x):
+    """Rounded to 8 significant bits, with ties to even."""
+    fraction, exponent = np.frexp(x)
+    return np.ldexp(np.rint(256 * fraction), exponent - 8)
+
+
 class Oracle:
-    def __init__(self, network):
+    def __init__(self, network, rounded=()):
+        """The products of the layers numbered in `rounded` have bfloat16 operands."""
+        self.operand = [bfloat16 if h in rounded else np.asarray for h in range(len(network.weights))]
         self.W = [np.array(w, float) for w in network.weights]
         self.b = [np.array(b, float) for b in network.biases]
         self.names = [*network.activation, network.output_activation]
@@ -68,8 +76,8 @@ class Oracle:
 
     def forward(self, X):
         nets, ys = [], [np.asarray(X, float)]
-        for W, b, name in zip(self.W, self.b, self.names, strict=True):
-            nets.append(ys[-1] @ W + b)
+        for W, b, name, operand in zip(self.W, self.b, self.names, self.operand, strict=True):
+            nets.append(operand(ys[-1]) @ operand(W) + b)
             ys.append(FUNCTIONS[name][0](nets[-1]))
         return nets, ys
 
@@ -85,8 +93,9 @@ class Oracle:
                 deltas.insert(0, y * (pull - (pull * y).sum(1, keepdims=True)))
             else:
                 deltas.insert(0, pull * FUNCTIONS[self.names[h]][1](nets[h], y))
-            pull = deltas[0] @ self.W[h].T
-        gradients = [-y.T @ delta for y, delta in zip(ys, deltas, strict=False)]
+            deltas[0] = self.operand[h](deltas[0])
+            pull = deltas[0] @ self.operand[h](self.W[h]).T
+        gradients = [-operand(y).T @ delta for y, delta, operand in zip(ys, deltas, self.operand, strict=False)]
         return (losses * weights).sum(), deltas, gradients + [-delta.sum(0) * self.bias for delta in deltas]
 
     def flat(self, arrays=None):

@@ -10,7 +10,7 @@ import numpy as np
 
 from cbp import losses, optimizers
 from cbp._config import activations
-from cbp._config.resolved import Scale, Task
+from cbp._config.resolved import Precision, Scale, Task
 from cbp._utils import checks
 from cbp.history import Epoch
 from cbp.losses import Loss
@@ -111,6 +111,7 @@ class Options:
     log_y: bool | None = _or_auto(checks.flag)
     max_weights: int | None = _or_none(_count)
     dtype: str | None = _or_auto(lambda _, value: checks.precision(value))
+    precision: str = _required(partial(checks.choice, allowed=get_args(Precision)))
     effort: float = _required(_positive)
     threads: int | None = _or_none(_count)
     seed: int = _required(partial(checks.whole, least=0))

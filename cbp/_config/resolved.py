@@ -9,6 +9,7 @@ from cbp.optimizers import Optimizer
 Auto = Literal["auto"]
 Task = Literal["classification", "regression", "multilabel"]
 Scale = Literal["standard", "robust", "soft", "steps", "bins", "log"]
+Precision = Literal["full", "bfloat16"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class ResolvedConfig:
     scale: str | bool
     dtype: str
     seed: int
+    precision: str = "full"
 
     def batch_rows(self, rows: int) -> int:
         return rows if isinstance(self.batch_size, str) else min(rows, self.batch_size)

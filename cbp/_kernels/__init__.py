@@ -27,3 +27,8 @@ if ISA not in AVAILABLE_ISAS:
 def load(dtype: str) -> "Engine":
     """The engine for "float32" or "float64"."""
     return cast("Engine", importlib.import_module(f"cbp._kernels.{ISA}_{dtype}"))
+
+
+def has_bfloat16() -> bool:
+    """Whether the float32 engine has instructions for bfloat16 products. Its emulation of them is only for tests."""
+    return load("float32").BFLOAT16 == "native"

@@ -1,7 +1,7 @@
 """The interface of src_pyx/engine.pyx, which every `<isa>_<dtype>` module has."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from cbp._utils.checks import Array
 
@@ -59,6 +59,7 @@ class Trainer:
         by_weight: bool = False,
         raw_epsilon: bool = False,
         lazy: bool = False,
+        bfloat16: bool = False,
     ) -> None: ...
     def write(self, which: int, values: Array, pending_decay: float = 1) -> None: ...
     def read(self, which: int, settled: bool = True) -> Array: ...
@@ -86,6 +87,7 @@ _Encoder = Encoder
 _Examples = Examples
 
 class Engine(Protocol):
+    BFLOAT16: Literal["native", "emulated"] | None
     WEIGHT_SLACK: int
     Layers: type[_Layers]
     Encoder: type[_Encoder]

@@ -70,6 +70,7 @@ class Learner:
                 weight_decay=settings.weight_decay,
                 dropout=config.dropout,
                 seed=member_seed(config.seed, i),
+                precision=config.precision,
             )
             for i, weights in enumerate(self.weights)
         ]

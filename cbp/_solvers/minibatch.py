@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cbp import _kernels
 from cbp._nn.objective import LocalObjective
 from cbp._solvers.base import Solver, State
 from cbp._solvers.thread_tuner import ThreadTuner
@@ -57,6 +58,7 @@ class MiniBatchSolver(Solver):
         weight_decay: float = 0,
         dropout: float = 0,
         seed: int = 0,
+        precision: str = "full",
         **rule: Any,
     ) -> None:
         """`rule` overrides settings of the kernels' Trainer."""
@@ -68,6 +70,9 @@ class MiniBatchSolver(Solver):
             run = max(1, RUN_BYTES // objective.row_bytes)
             rule = {"run": run, "window": run * (WINDOW_BYTES // RUN_BYTES), **rule}
         rule = {**_rule(optimizer, weight_decay), "dropout": dropout, "seed": seed, **rule}
+        # A model, a checkpoint or a shard's work may have come from another processor.
+        if precision == "bfloat16" and objective.spec.architecture.dtype == "float32":
+            rule["bfloat16"] = _kernels.has_bfloat16()
         self.trainer = objective.engine.Trainer(objective.examples, self.batch_size, threads, **rule)
         self.trainer.write(0, objective.spec.architecture.cast(parameters))
         self.slice_steps = max(1, min(SLICE_STEPS, int(SLICE_WORK / (self.trainer.step_work + 1000))))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from cbp._config.activations import Activation, OutputActivation
-from cbp._config.resolved import Auto, Scale, Task
+from cbp._config.resolved import Auto, Precision, Scale, Task
 from cbp._utils.checks import DType
 from cbp.history import Epoch
 from cbp.losses import Loss
@@ -46,6 +46,7 @@ def train(
     log_y: bool | Auto = "auto",
     max_weights: int | None = None,
     dtype: DType | Auto = "auto",
+    precision: Precision = "full",
     effort: float = 1,
     threads: int | None = None,
     seed: int | None = 0,

@@ -84,7 +84,7 @@ def model_state(
         data.target,
         tuple(components),
         calibration,
-        repeating_options(options, components[0].config, is_plain),
+        repeating_options(replace(options, precision=data.precision), components[0].config, is_plain),
         replace(history, seconds=runner.seconds, stop_reason=runner.stop_reason or history.stop_reason),
         score,
         Weighting(data.mean_weight, data.class_weights, data.rows.count),

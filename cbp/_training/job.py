@@ -78,6 +78,7 @@ class Job:
             weight_decay=config.weight_decay,
             dropout=config.dropout,
             seed=member_seed(config.seed, member),
+            precision=config.precision,
         )
 
     def members(self, encoders: Encoders, threads: int) -> list[list[Member]]:

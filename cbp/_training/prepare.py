@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cbp import losses
+from cbp import _kernels, losses
 from cbp._config.options import Options
 from cbp._data.groups import read_groups
 from cbp._data.lookup import LookupTables
@@ -33,6 +33,7 @@ from cbp._training.folds import split_by_group, with_copies_grouped
 from cbp._utils.checks import Array
 from cbp.model import Model
 from cbp.network import Network
+from cbp.optimizers import MiniBatchOptimizer
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,7 @@ class TrainingData:
     class_weights: Array | None
     on_cluster: bool  # where each epoch costs a round of messages
     minibatch_solver: Callable[..., Solver]  # takes the arguments of `MiniBatchSolver`, for an objective of these rows
+    precision: str  # that SGD and Adam get on these rows
     tables: LookupTables | None = None  # whose columns the rows have, after the schema's
     one_hot: dict[int, list[int]] | None = None  # the codes of each categorical column that get inputs; None for all
     typical: Array | None = None  # for each column, the stand-in for a missing value that training did not meet
@@ -234,6 +236,19 @@ def _weight_and_split(reader: Reader, schema: Schema, target: Target, options: O
             rows, validation = rows.split(options.validation, options.seed)
     elif options.validation is not None:
         validation = reader.validation_rows(schema, target, *options.validation).weighted_by_class(class_weights)
+    solver, precision = reader.minibatch_solver, _usable_precision(rows, options)
     return TrainingData(
-        schema, target, rows, validation, mean_weight, class_weights, reader.on_cluster, reader.minibatch_solver
+        schema, target, rows, validation, mean_weight, class_weights, reader.on_cluster, solver, precision
     )
+
+
+def _has_bfloat16(part: LocalDataset) -> bool:
+    return _kernels.has_bfloat16()
+
+
+def _usable_precision(rows: Dataset, options: Options) -> str:
+    """bfloat16 needs SGD or Adam in float32, and its instructions on every machine that holds rows."""
+    may_round = options.dtype != "float64" and isinstance(options.passed_optimizer, MiniBatchOptimizer | None)
+    if options.precision == "bfloat16" and may_round and rows.compute(all, rows.keep(_has_bfloat16)):
+        return "bfloat16"
+    return "full"

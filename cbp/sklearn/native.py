@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cbp._config.activations import Activation, OutputActivation
 from cbp._config.options import is_unset
-from cbp._config.resolved import Auto, Scale
+from cbp._config.resolved import Auto, Precision, Scale
 from cbp._data.matrix import is_sparse
 from cbp._data.table import as_cells, named_table
 from cbp._data.targets import checked_y, read_y
@@ -104,6 +104,7 @@ class _Estimator(BaseEstimator):
     log_y: bool | Auto = "auto"
     max_weights: int | None = None
     dtype: DType | Auto = "auto"
+    precision: Precision = "full"
     effort: float = 1
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None = 0

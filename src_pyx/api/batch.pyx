@@ -44,10 +44,12 @@ cdef bint sums_are_smaller(const Layout* layout, Py_ssize_t capacity) noexcept n
     return layout.packed < 0.6 * units * min(<Py_ssize_t>BLOCK_ROWS, capacity // 2)
 
 
-cdef Batch* new_batch(Arena arena, Examples examples, Py_ssize_t size) except NULL:
+cdef Batch* new_batch(Arena arena, Examples examples, Py_ssize_t size, bint bfloat16) except NULL:
     cdef Batch* batch = <Batch*>arena.zeros(1, sizeof(Batch))
     cdef Layout* layout = &batch.layout
     batch.layout, batch.examples = examples.lay_out(arena, LEARN, False), examples.set
+    if bfloat16:
+        place_pairs(layout, size)
     batch.capacity = round_up(groups(size, groups(size, ROUND_ROWS)), PANEL)
     batch.work, batch.update_work = 3 * layout.work, 20.0 * layout.packed / LANES
     batch.piece_count = cut_pieces(layout, NULL)
@@ -72,7 +74,7 @@ cdef int allocate_scratch(Arena arena, Batch* batch, int threads) except -1:
         batch.own_signals = <Signals*>arena.zeros(threads, sizeof(Signals))
         for thread in range(threads):
             batch.own_signals[thread] = new_signals(arena, layout, BLOCK_ROWS)
-    batch.blocks = new_blocks(arena, layout, threads, False)
+    batch.blocks = new_blocks(arena, layout, threads, layout.pairs != 0)
     for i in range(batch.table_piece_count):
         if batch.table.gradient == NULL or batch.table_pieces[i].run.shape == RAMP:
             tile = max(tile, descent_size(layout, batch.table_pieces + i))
@@ -94,11 +96,14 @@ cdef void propagate_block(void* job, Py_ssize_t task, int thread) noexcept nogil
     if batch.block_sums != NULL:
         signals, first = batch.own_signals[thread], 0
         signals.count = block.count
-    block.y = signals.y + first // PANEL * layout.y_stride
+    if not layout.pairs:  # or else y stays in this core's cache, and only its rounded copy is passed on
+        block.y = signals.y + first // PANEL * layout.y_stride
 
     gather_and_forward(
         layout, &batch.examples, weights, batch.order.positions, turn, &block, signals.rows + first, &batch.dropout
     )
+    if layout.pairs:
+        store_inputs(layout, &block, &signals, first)
     if batch.order.positions != NULL:  # this thread will likely take the same block of the next round
         ahead = turn + batch.signals.count
         for s in range(ahead, min(ahead + block.count, batch.order.drawn)):
@@ -135,6 +140,15 @@ cdef void sum_piece(void* job, Py_ssize_t task, int thread) noexcept nogil:
         squares = dense_gradient(&batch.layout, batch.pieces + piece, &batch.signals, &batch.target, tile)
     if batch.target.squares != NULL:
         batch.target.squares[task] = squares
+
+
+cdef void round_piece(void* job, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Batch* batch = <Batch*>job
+    cdef const Piece* piece = batch.pieces + task
+    cdef Py_ssize_t panel
+    if is_rounded(piece.layer):
+        for panel in range(piece.first_panel, piece.end_panel):
+            round_weights(piece.layer, batch.weights.layers, panel, piece.first_row, piece.end_row)
 
 
 cdef inline double step_work(const Batch* batch, Py_ssize_t rows) noexcept nogil:

@@ -14,6 +14,7 @@ cdef struct Epoch:
     Py_ssize_t turn  # examples met in this epoch
     int64_t steps  # taken in all epochs
     double loss, squares  # sums over the examples met
+    bint has_stale_pairs  # the weights have been written since they were rounded
 
 
 cdef inline double step_on_row(Epoch* epoch, const Step* step, double* squares) noexcept nogil:
@@ -72,6 +73,9 @@ cdef int take_steps(void* job, Team* team) except -1 nogil:
     cdef double divisor, loss, squares
     cdef real scale
     cdef bint ends
+    if epoch.has_stale_pairs:
+        run_phase(team, round_piece, batch, batch.piece_count)
+        epoch.has_stale_pairs = False
     for k in range(epoch.rate_count):
         size = min(epoch.batch_size, batch.examples.count - epoch.turn)
         if size == 0 or not isfinite(epoch.loss):
@@ -125,7 +129,7 @@ cdef class Trainer:
     def __cinit__(
         self, Examples examples not None, Py_ssize_t batch_size, int threads, method, *, double beta1=0, double beta2=0,
         double epsilon=0, double penalty=0, double decay=0, double dropout=0, uint64_t seed=0, Py_ssize_t run=0,
-        Py_ssize_t window=0, bint by_weight=False, bint raw_epsilon=False, bint lazy=False,
+        Py_ssize_t window=0, bint by_weight=False, bint raw_epsilon=False, bint lazy=False, bint bfloat16=False,
     ):
         cdef Epoch* epoch = &self.epoch
         cdef Py_ssize_t i, count = examples.set.count
@@ -133,12 +137,14 @@ cdef class Trainer:
             raise ValueError("batch_size, threads or dropout is out of range")
         if lazy and (penalty or method != "adam"):
             raise ValueError("lazy steps are for Adam without a penalty")
+        if bfloat16 and BFLOAT16 is None:
+            raise ValueError("these kernels have no bfloat16 products on this processor")
         self.arena, self.examples, self.threads, self.seed = Arena(), examples, threads, seed
         epoch.batch_size = min(batch_size, count)
         epoch.rule = UpdateRule(
             <Method><int>METHODS.index(method), beta1, beta2, epsilon, penalty, decay, by_weight, raw_epsilon
         )
-        cdef Batch* batch = new_batch(self.arena, examples, epoch.batch_size)
+        cdef Batch* batch = new_batch(self.arena, examples, epoch.batch_size, bfloat16)
         allocate_scratch(self.arena, batch, threads)
         epoch.batch, epoch.turn = batch, count
         batch.dropout.threshold, batch.dropout.gain = <uint32_t>(dropout * 2.0 ** 32), <real>(1 / (1 - dropout))
@@ -148,9 +154,9 @@ cdef class Trainer:
         batch.order.runs = <Py_ssize_t*>self.arena.zeros(groups(count, batch.order.run), sizeof(Py_ssize_t))
 
         self.array_count = 1 if epoch.rule.method == PLAIN else 3 if epoch.rule.method == ADAM else 2
-        cdef Py_ssize_t table = 0 if batch.layout.lookup == NULL else batch.layout.inputs * batch.layout.pitch
-        for i in range(self.array_count):  # each has the packed layers, and then the table
-            self.arrays[i] = self.arena.reals(batch.layout.packed + table)
+        cdef Py_ssize_t table = table_size(&batch.layout)
+        for i in range(self.array_count):  # each has the packed layers, then the table; the weights, their pairs
+            self.arrays[i] = self.arena.reals(batch.layout.packed + table + (0 if i else batch.layout.pairs))
         batch.weights = Weights(self.arrays[0], self.arrays[0] + batch.layout.packed, NULL, 1)
         batch.target.state = OptimizerState(self.arrays[0], self.arrays[1], self.arrays[2])
         if epoch.batch_size > batch.capacity:
@@ -203,7 +209,7 @@ cdef class Trainer:
             raise ValueError("this trainer cannot have such decay pending")
         self.transfer(which, values, True, 1)
         if which == 0:
-            batch.weights.scale = <real>pending_decay
+            batch.weights.scale, self.epoch.has_stale_pairs = <real>pending_decay, batch.layout.pairs != 0
             sum_all_bins(&batch.layout, &batch.weights)
 
     def read(self, int which, bint settled=True):

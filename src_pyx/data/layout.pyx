@@ -31,6 +31,7 @@ cdef struct Layer:
     Py_ssize_t at, row_stride, panel_stride  # of the weights as this layout reads them
     Py_ssize_t below, above  # y of the inputs and of the units, in a strip of Block.y
     Py_ssize_t net, slope, delta  # in a strip of Block.own; net is -1 where y overwrites it
+    Py_ssize_t paired_down, paired_across, pair_stride  # of the weights' bfloat16 copies; the stride is 0 without them
 
 cdef struct Layout:
     Layer* layers
@@ -44,7 +45,7 @@ cdef struct Layout:
     bint sparse  # the lookup reads a sparse matrix's entries where they lie
     Py_ssize_t entries  # in a strip of Block.y
     Py_ssize_t table_stride, pitch  # from row to row of the table, and of its sums and descents
-    Py_ssize_t parameters, packed  # counts of reals
+    Py_ssize_t parameters, packed, pairs  # counts of reals
     Py_ssize_t y_stride, own_stride
     Py_ssize_t columns, input_slope, input_delta, targets, weight, along_lanes  # in a strip of Block.own
     Py_ssize_t staged  # reals of Block.staged
@@ -60,7 +61,7 @@ cdef struct Weights:
 cdef struct Block:
     real* y  # what the gradient reads, so other threads too
     real* own
-    real* staged  # rows on their way into a strip
+    real* staged  # rows on their way into a strip, or strips in bfloat16
     Py_ssize_t count  # of samples
 
 
@@ -116,6 +117,11 @@ cdef inline bint is_looked_up(const Layout* layout, const Layer* layer) noexcept
 cdef inline Py_ssize_t compact_row(const Layout* layout, const Layer* layer, Py_ssize_t i) noexcept nogil:
     """Where a layer's row i starts in the compact weights."""
     return layer.compact_at + (layout.lookup.dense_rows[i] if is_looked_up(layout, layer) else i) * layer.fan_out
+
+
+cdef inline Py_ssize_t table_size(const Layout* layout) noexcept nogil:
+    """In a trainer's arrays."""
+    return 0 if layout.lookup == NULL else layout.inputs * layout.pitch
 
 
 cdef inline Py_ssize_t entries_per_sample(const Layout* layout) noexcept nogil:

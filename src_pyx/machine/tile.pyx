@@ -2,6 +2,7 @@
 #
 # A matrix is cut into panels of PANEL columns, and each panel's rows follow one another in memory. A product
 # broadcasts single numbers of A against whole rows of a panel of B, and keeps a tile of C in registers.
+# If it is `paired`, A and B hold the pairs of pairs.pyx, and its depth counts pairs.
 
 cdef enum:
     ROWS_AHEAD = 64  # prefetches run far enough ahead to hide a fetch from a distant core
@@ -18,8 +19,13 @@ cdef struct Tile:
     bint rectify  # negative sums become 0
 
 
+cdef inline int panel_width(bint paired) noexcept nogil:
+    """Of A in A B, which sums across A's panels."""
+    return HALF if paired else PANEL
+
+
 cdef inline void accumulate(
-    vec* sums, int rows, int vectors, const real* a, int a_step, const real* b
+    vec* sums, int rows, int vectors, const real* a, int a_step, const real* b, bint paired
 ) noexcept nogil:
     """sums[r, v] += a[r] b[v]"""
     cdef vec[VECTORS] row
@@ -30,18 +36,21 @@ cdef inline void accumulate(
     for r in range(rows):
         scalar = splat(a[r * a_step])
         for v in range(vectors):
-            sums[r * VECTORS + v] = fma(scalar, row[v], sums[r * VECTORS + v])
+            if paired:
+                sums[r * VECTORS + v] = dot(scalar, row[v], sums[r * VECTORS + v])
+            else:
+                sums[r * VECTORS + v] = fma(scalar, row[v], sums[r * VECTORS + v])
 
 
-cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transposed) noexcept nogil:
-    """The last three arguments are constants wherever this is inlined, so the loops over them unroll."""
+cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transposed, bint paired) noexcept nogil:
+    """The last four arguments are constants wherever this is inlined, so the loops over them unroll."""
     cdef vec[TILE_VECTORS] sums
     cdef const real* a = tile.a
     cdef const real* b = tile.b
     cdef const real* factor = tile.factor
     cdef real* c = tile.c
-    cdef Py_ssize_t k, _pair, left = tile.depth, a_stride = tile.a_stride
-    cdef int r, v, step, _step
+    cdef Py_ssize_t k, _twice, left = tile.depth, a_stride = tile.a_stride
+    cdef int r, v, step, _step, width = panel_width(paired)
 
     claim_reals(c, rows * PANEL)
     if transposed and tile.resume:
@@ -57,30 +66,30 @@ cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transp
             for v in range(vectors):
                 sums[r * VECTORS + v] = splat(0)
     if transposed:
-        for _pair in range(left >> 1):
+        for _twice in range(left >> 1):
             for _step in range(2):
                 prefetch_far(a + ROWS_AHEAD * a_stride)
-                accumulate(sums, rows, vectors, a, 1, b)
+                accumulate(sums, rows, vectors, a, 1, b, paired)
                 a += a_stride
                 b += PANEL
         if left & 1:
-            accumulate(sums, rows, vectors, a, 1, b)
+            accumulate(sums, rows, vectors, a, 1, b, paired)
         if tile.rectify:
             for r in range(rows):
                 for v in range(vectors):
                     sums[r * VECTORS + v] = larger(splat(0), sums[r * VECTORS + v])
     else:
-        while left >= PANEL:
-            prefetch_reals(a + a_stride, rows * PANEL)
-            prefetch_reals(a + 2 * rows * PANEL, rows * PANEL)
-            for k in range(PANEL // 2):
+        while left >= width:
+            prefetch_reals(a + a_stride, rows * width)
+            prefetch_reals(a + 2 * rows * width, rows * width)
+            for k in range(width // 2):
                 for step in range(2):
-                    accumulate(sums, rows, vectors, a + 2 * k + step, PANEL, b)
+                    accumulate(sums, rows, vectors, a + 2 * k + step, width, b, paired)
                     b += PANEL
             a += a_stride
-            left -= PANEL
+            left -= width
         for k in range(left):
-            accumulate(sums, rows, vectors, a + k, PANEL, b + k * PANEL)
+            accumulate(sums, rows, vectors, a + k, width, b + k * PANEL, paired)
         if factor != NULL:
             for r in range(rows):
                 for v in range(vectors):
@@ -90,23 +99,25 @@ cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transp
             store(c + r * PANEL + v * LANES, sums[r * VECTORS + v])
 
 
-cdef inline void tile_of_height(const Tile* tile, Py_ssize_t rows, int vectors, bint transposed) noexcept nogil:
+cdef inline void tile_of_height(
+    const Tile* tile, Py_ssize_t rows, int vectors, bint transposed, bint paired
+) noexcept nogil:
     if rows == TILE_ROWS:
-        fixed_tile(tile, TILE_ROWS, vectors, transposed)
+        fixed_tile(tile, TILE_ROWS, vectors, transposed, paired)
     elif rows == 7 and TILE_ROWS > 7:
-        fixed_tile(tile, 7, vectors, transposed)
+        fixed_tile(tile, 7, vectors, transposed, paired)
     elif rows == 6 and TILE_ROWS > 6:
-        fixed_tile(tile, 6, vectors, transposed)
+        fixed_tile(tile, 6, vectors, transposed, paired)
     elif rows == 5 and TILE_ROWS > 5:
-        fixed_tile(tile, 5, vectors, transposed)
+        fixed_tile(tile, 5, vectors, transposed, paired)
     elif rows == 4 and TILE_ROWS > 4:
-        fixed_tile(tile, 4, vectors, transposed)
+        fixed_tile(tile, 4, vectors, transposed, paired)
     elif rows == 3:
-        fixed_tile(tile, 3, vectors, transposed)
+        fixed_tile(tile, 3, vectors, transposed, paired)
     elif rows == 2:
-        fixed_tile(tile, 2, vectors, transposed)
+        fixed_tile(tile, 2, vectors, transposed, paired)
     else:
-        fixed_tile(tile, 1, vectors, transposed)
+        fixed_tile(tile, 1, vectors, transposed, paired)
 
 
 cdef inline Py_ssize_t tile_height(Py_ssize_t rows_left) noexcept nogil:
@@ -123,16 +134,16 @@ cdef inline int live_vectors(Py_ssize_t columns) noexcept nogil:
     return VECTORS // 2 if columns <= PANEL // 2 else VECTORS
 
 
-cdef inline void tiles(Tile tile, Py_ssize_t rows, Py_ssize_t columns, bint transposed) noexcept nogil:
+cdef inline void tiles(Tile tile, Py_ssize_t rows, Py_ssize_t columns, bint transposed, bint paired) noexcept nogil:
     cdef Py_ssize_t height
     while rows:
         height = tile_height(rows)
         if live_vectors(columns) == VECTORS:
-            tile_of_height(&tile, height, VECTORS, transposed)
+            tile_of_height(&tile, height, VECTORS, transposed, paired)
         else:
-            tile_of_height(&tile, height, VECTORS // 2, transposed)
+            tile_of_height(&tile, height, VECTORS // 2, transposed, paired)
         rows -= height
-        tile.a += height if transposed else height * PANEL
+        tile.a += height if transposed else height * panel_width(paired)
         tile.c += height * PANEL
         if tile.start != NULL:
             tile.start += height
@@ -145,7 +156,7 @@ cdef void product(
     Py_ssize_t depth, const real* factor,
 ) noexcept nogil:
     """C = (A B) * factor, for one panel of B and C. `factor` may be C itself, or NULL."""
-    tiles(Tile(c, a, a_panel_stride, b, depth, factor, NULL, False, False), rows, columns, False)
+    tiles(Tile(c, a, a_panel_stride, b, depth, factor, NULL, False, False), rows, columns, False, False)
 
 
 cdef void transposed_product(
@@ -153,7 +164,22 @@ cdef void transposed_product(
     Py_ssize_t depth, const real* start, bint resume, bint rectify,
 ) noexcept nogil:
     """C = start + Aᵀ B, for one panel of each."""
-    tiles(Tile(c, a, a_row_stride, b, depth, NULL, start, resume, rectify), rows, columns, True)
+    tiles(Tile(c, a, a_row_stride, b, depth, NULL, start, resume, rectify), rows, columns, True, False)
+
+
+# The same two on pairs. A flag in their place would cost a small network's many short products.
+cdef void paired_product(
+    real* c, Py_ssize_t rows, Py_ssize_t columns, const real* a, Py_ssize_t a_panel_stride, const real* b,
+    Py_ssize_t depth, const real* factor,
+) noexcept nogil:
+    tiles(Tile(c, a, a_panel_stride, b, depth, factor, NULL, False, False), rows, columns, False, True)
+
+
+cdef void paired_transposed_product(
+    real* c, Py_ssize_t rows, Py_ssize_t columns, const real* a, Py_ssize_t a_row_stride, const real* b,
+    Py_ssize_t depth, const real* start, bint resume, bint rectify,
+) noexcept nogil:
+    tiles(Tile(c, a, a_row_stride, b, depth, NULL, start, resume, rectify), rows, columns, True, True)
 
 
 # A single row has no other rows to share a vector with, so the matrix's columns run along the lanes.

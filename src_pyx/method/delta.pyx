@@ -6,17 +6,21 @@ cdef void propagate_delta(
     Py_ssize_t slope,
 ) noexcept nogil:
     """From `layer`'s δ to that of its inputs, which lies at `delta`."""
-    cdef Py_ssize_t strip, count, first = 0
-    cdef Py_ssize_t slab = max(1, SLAB_BYTES // (TILE_ROWS * layer.fan_out * <Py_ssize_t>sizeof(real))) * TILE_ROWS
+    cdef Py_ssize_t strip, count, first = 0, at = layer.at, panel_stride = layer.panel_stride
+    cdef Strips above = Strips(block.own + layer.delta, layout.own_stride, layer.fan_out)
+    cdef bint rounded = is_rounded(layer)
+    if rounded:
+        at, panel_stride, above = layer.paired_across, layer.pair_stride, round_strips(block, above, HALF)
+    cdef Py_ssize_t slab = max(1, SLAB_BYTES // (TILE_ROWS * above.depth * <Py_ssize_t>sizeof(real))) * TILE_ROWS
     while first < layer.fan_in:
         count = layer.fan_in - first
         if count >= slab + TILE_ROWS:
             count = slab
         for strip in range(groups(block.count, PANEL)):
-            product(
+            (paired_product if rounded else product)(
                 own_at(layout, block, strip, delta + first * PANEL), count, live_samples(block, strip),
-                weights + layer.at + first * PANEL, layer.panel_stride, own_at(layout, block, strip, layer.delta),
-                layer.fan_out, NULL if slope < 0 else own_at(layout, block, strip, slope + first * PANEL),
+                weights + at + first * panel_width(rounded), panel_stride, above.first + strip * above.stride,
+                above.depth, NULL if slope < 0 else own_at(layout, block, strip, slope + first * PANEL),
             )
         first += count
 

@@ -17,7 +17,7 @@ cdef struct Piece:  # a rectangle of one layer's weights
 cdef struct Signals:
     # What the samples of one round leave for the gradient.
     real* y  # strips
-    real* deltas  # for each panel of each layer's units, a row for each sample
+    real* deltas  # for each panel of each layer's units, a row for each sample or pair of samples
     Py_ssize_t delta_stride
     Py_ssize_t* rows  # in the user's matrix
     Py_ssize_t count
@@ -40,6 +40,7 @@ cdef Py_ssize_t cut_pieces(const Layout* layout, Piece* pieces) noexcept nogil:
         panels = groups(layer.fan_out, PANEL)
         rows = max(1, layer.rows)  # a lookup may leave the first layer none
         height = round_up(groups(rows, groups(rows, PIECE_ROWS)), TILE_ROWS)
+        height = round_up(height, 2) if is_rounded(layer) else height  # partners stay in one piece
         width = groups(panels, groups(panels, max(1, size // (height * PANEL))))
         for slab in range(groups(layer.rows, height)):
             for group in range(groups(panels, width)):
@@ -53,25 +54,74 @@ cdef Py_ssize_t cut_pieces(const Layout* layout, Piece* pieces) noexcept nogil:
     return count
 
 
-cdef void store_deltas(
+cdef void store_inputs(
+    const Layout* layout, const Block* block, const Signals* signals, Py_ssize_t first
+) noexcept nogil:
+    """Put each layer's inputs into the signals, rounded if the layer is. A lookup's entries go with the first's."""
+    cdef const Layer* layer
+    cdef const real* y
+    cdef real* out
+    cdef Py_ssize_t h, strip
+    for h in range(layout.depth):
+        layer = layout.layers + h
+        for strip in range(groups(block.count, PANEL)):
+            y = y_at(layout, block, strip, layer.below)
+            out = signals.y + (first // PANEL + strip) * layout.y_stride + layer.below
+            if is_rounded(layer):
+                pair_across(out, y, layer.rows, live_samples(block, strip))
+            else:
+                memcpy(out, y, (layer.above - layer.below) * sizeof(real))
+
+
+cdef inline void transpose_strip(
+    real* panels, Py_ssize_t stride, const real* strip, Py_ssize_t units, Py_ssize_t samples, bint rounded
+) noexcept nogil:
+    """Write a row in each panel for each sample or pair of samples. `rounded` is a constant where this is inlined."""
+    cdef real[LANES * HALF] pairs
+    cdef const real* rows[LANES]
+    cdef const real* source
+    cdef real* out
+    cdef Py_ssize_t square, v, i, width = panel_width(rounded)
+    for square in range(groups(units, LANES)):
+        source, out = strip + square * LANES * PANEL, panels + square // VECTORS * stride
+        if rounded:
+            pair_across(pairs, source, LANES, samples)
+            source = pairs
+        for i in range(LANES):
+            rows[i] = source + i * width
+        for v in range(width // LANES):
+            transpose_square(out + (v * PANEL + square % VECTORS) * LANES, rows, v * LANES)
+
+
+cdef inline void store_deltas(
     const Layout* layout, const Block* block, const Signals* signals, Py_ssize_t first
 ) noexcept nogil:
     """Transpose a block's δ into the signals, from sample `first` on. Spare units are zeros, and stay so."""
-    cdef const real* units[LANES]
+    cdef const Layer* layer
     cdef const real* delta
-    cdef real* panels = signals.deltas + first * PANEL
-    cdef real* out
-    cdef Py_ssize_t h, strip, square, v, i
+    cdef real* panels = signals.deltas
+    cdef Py_ssize_t h, strip, sample, stride = signals.delta_stride
     for h in range(layout.depth):
+        layer = layout.layers + h
         for strip in range(groups(block.count, PANEL)):
-            delta = own_at(layout, block, strip, layout.layers[h].delta)
-            for square in range(groups(layout.layers[h].fan_out, LANES)):
-                out = panels + square // VECTORS * signals.delta_stride + strip * PANEL * PANEL
-                for i in range(LANES):
-                    units[i] = delta + (square * LANES + i) * PANEL
-                for v in range(VECTORS):
-                    transpose_square(out + (v * PANEL + square % VECTORS) * LANES, units, v * LANES)
-        panels += groups(layout.layers[h].fan_out, PANEL) * signals.delta_stride
+            delta, sample = own_at(layout, block, strip, layer.delta), first + strip * PANEL
+            if is_rounded(layer):
+                transpose_strip(panels + sample * HALF, stride, delta, layer.fan_out, live_samples(block, strip), True)
+            else:
+                transpose_strip(panels + sample * PANEL, stride, delta, layer.fan_out, PANEL, False)
+        panels += groups(layer.fan_out, PANEL) * stride
+
+
+cdef inline void sum_samples(
+    real* out, const Layout* layout, const Layer* layer, const Signals* signals, const real* deltas, Py_ssize_t panel,
+    Py_ssize_t first, Py_ssize_t rows,
+) noexcept nogil:
+    """Σ δ y for some rows of a panel of weights, given that panel's `deltas`."""
+    cdef bint rounded = is_rounded(layer)
+    (paired_product if rounded else product)(
+        out, rows, layer.fan_out - panel * PANEL, signals.y + layer.below + first * panel_width(rounded),
+        layout.y_stride, deltas, pair_count(signals.count, HALF) if rounded else signals.count, NULL,
+    )
 
 
 cdef double sum_of_squares(const real* weights, Py_ssize_t rows) noexcept nogil:
@@ -102,6 +152,8 @@ cdef double apply_gradient(
         if target.squares != NULL:
             squares = sum_of_squares(target.state.weights + at, min(rows, layer.fan_in - first))
         update(&target.step, &target.state, layer, panel, first, rows, descent, NULL)
+        if is_rounded(layer):
+            round_weights(layer, target.state.weights, panel, first, first + rows)
     return squares
 
 
@@ -109,10 +161,11 @@ cdef double dense_gradient(
     const Layout* layout, const Piece* piece, const Signals* signals, const GradientTarget* target, real* tile
 ) noexcept nogil:
     cdef const Layer* layer = piece.layer
+    cdef const real* deltas
     cdef Py_ssize_t panel, first, rows, at
     cdef double squares = 0
     for panel in range(piece.first_panel, piece.end_panel):
-        first = piece.first_row
+        first, deltas = piece.first_row, signals.deltas + (piece.deltas + panel) * signals.delta_stride
         while first < piece.end_row:
             rows = tile_height(piece.end_row - first)
             at = layer.at + panel * layer.panel_stride + first * PANEL
@@ -121,10 +174,9 @@ cdef double dense_gradient(
                 if target.step.method == ADAM:
                     prefetch_reals(target.state.first + at, TILE_ROWS * PANEL)
                     prefetch_reals(target.state.second + at, TILE_ROWS * PANEL)
-            product(
-                tile, rows, layer.fan_out - panel * PANEL, signals.y + layer.below + first * PANEL, layout.y_stride,
-                signals.deltas + (piece.deltas + panel) * signals.delta_stride, signals.count, NULL,
-            )
+                if is_rounded(layer):
+                    claim_pairs(layer, target.state.weights, panel, first)
+            sum_samples(tile, layout, layer, signals, deltas, panel, first, rows)
             squares += apply_gradient(target, layer, panel, first, rows, tile)
             first += rows
     return squares
@@ -134,14 +186,12 @@ cdef void block_gradient(const Layout* layout, const Signals* signals, real* out
     """All of one block's sums, packed like the weights."""
     cdef const Layer* layer
     cdef const real* deltas = signals.deltas
-    cdef Py_ssize_t h, panel
+    cdef Py_ssize_t h, panel, at
     for h in range(layout.depth):
         layer = layout.layers + h
         for panel in range(groups(layer.fan_out, PANEL)):
-            product(
-                out + layer.at + panel * layer.panel_stride, layer.rows, layer.fan_out - panel * PANEL,
-                signals.y + layer.below, layout.y_stride, deltas, signals.count, NULL,
-            )
+            at = layer.at + panel * layer.panel_stride
+            sum_samples(out + at, layout, layer, signals, deltas, panel, 0, layer.rows)
             deltas += signals.delta_stride
 
 

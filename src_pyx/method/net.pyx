@@ -19,22 +19,26 @@ cdef inline void activate_units(
 
 cdef void dense_layer(const Layout* layout, const Layer* layer, const real* weights, const Block* block) noexcept nogil:
     cdef Py_ssize_t strips = groups(block.count, PANEL), strip, panel, count, first, depth
-    cdef Py_ssize_t slab = layer.fan_in
+    cdef Py_ssize_t at = layer.at, panel_stride = layer.panel_stride
+    cdef Strips y = Strips(block.y + layer.below, layout.y_stride, layer.fan_in)
     cdef bint rectify = layer.activation == RELU and layer.slope < 0  # with no slope to keep, the tile can finish y
-    cdef bint resume = is_looked_up(layout, layer)
+    cdef bint resume = is_looked_up(layout, layer), rounded = is_rounded(layer)
+    if rounded:
+        at, panel_stride, y = layer.paired_down, layer.pair_stride, round_strips(block, y, 1)
+    cdef Py_ssize_t slab = y.depth
     if slab * PANEL * sizeof(real) > SLAB_BYTES:
         slab = groups(slab, groups(slab * PANEL * sizeof(real), SLAB_BYTES))
     for panel in range(groups(layer.fan_out, PANEL)):
         count = min(<Py_ssize_t>PANEL, layer.fan_out - panel * PANEL)
         first = 0
-        while first < layer.fan_in:
-            depth = min(slab, layer.fan_in - first)
+        while first < y.depth:
+            depth = min(slab, y.depth - first)
             for strip in range(strips):
-                transposed_product(
+                (paired_transposed_product if rounded else transposed_product)(
                     net_at(layout, layer, block, strip) + panel * PANEL * PANEL, count, live_samples(block, strip),
-                    weights + layer.at + panel * layer.panel_stride + first * layer.row_stride, layer.row_stride,
-                    y_at(layout, block, strip, layer.below) + first * PANEL, depth, biases_of(layer, weights, panel),
-                    resume or first > 0, rectify and first + depth == layer.fan_in,
+                    weights + at + panel * panel_stride + first * layer.row_stride, layer.row_stride,
+                    y.first + strip * y.stride + first * PANEL, depth, biases_of(layer, weights, panel),
+                    resume or first > 0, rectify and first + depth == y.depth,
                 )
             first += depth
         for strip in range(0 if rectify else strips):

@@ -11,6 +11,7 @@ import pytest
 import scipy.sparse
 
 import cbp
+from cbp import _kernels
 
 distributed = pytest.importorskip("distributed")
 dd = pytest.importorskip("dask.dataframe")
@@ -576,3 +577,28 @@ def test_prediction_takes_a_mapping_of_columns():
     columns = {"a": [0.0, 1.0, 2.0], "b": [1.0, 0.0, 4.0]}
     model = cbp.train(columns, [0.5, 1.5, 2.5], hidden=2, epochs=1)
     assert cbp.dask.predict(model, columns).compute(scheduler="threads").tolist() == model.predict(columns).tolist()
+
+
+@pytest.mark.skipif(not _kernels.load("float32").BFLOAT16, reason="these kernels cannot emulate bfloat16")
+def test_bfloat16_is_used_only_if_every_worker_has_it(client):
+    def pretend(addresses, dask_worker):
+        from cbp import _kernels
+
+        vars(_kernels).setdefault("truth", _kernels.has_bfloat16)
+        _kernels.has_bfloat16 = _kernels.truth if addresses is None else lambda: dask_worker.address in addresses
+
+    def train(precision):
+        options = QUICK | {"hidden": (32, 32), "epochs": 1, "batch_size": 256, "precision": precision}
+        return cbp.dask.train(cut(X, 1000), y, client=client, **options)
+
+    (X, y), addresses = curve(2000), list(client.nthreads())
+    full = train("full")
+    try:
+        for count, used in ((1, "full"), (2, "bfloat16")):
+            client.run(pretend, addresses[:count])
+            model = train("bfloat16")
+            assert model.options["precision"] == used
+            assert (weights_of(model) == weights_of(full)) == (used == "full")
+            np.testing.assert_allclose(model.predict(X), full.predict(X), atol=0.05)
+    finally:
+        client.run(pretend, None)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import cbp
+from cbp import _kernels
 
 TESTS = Path(__file__).parent
 AVAILABLE = cbp.info()["available_isas"]
@@ -21,7 +22,7 @@ def python(folder, *arguments, isa=""):
 
 @pytest.mark.parametrize("isa", [isa for isa in AVAILABLE if isa != cbp.info()["isa"]])
 def test_the_kernel_tests_pass_on_each_other_instruction_set(isa, tmp_path):
-    files = [TESTS / "test_kernels.py", TESTS / "test_properties.py", TESTS / "test_lookup.py"]
+    files = [TESTS / f"test_{name}.py" for name in ("kernels", "properties", "lookup", "bfloat16")]
     run = python(tmp_path, "-m", "pytest", "-p", "no:cacheprovider", *files, isa=isa)
     assert run.returncode == 0, run.stdout + run.stderr
 
@@ -37,6 +38,14 @@ def test_the_named_or_else_the_fastest_instruction_set_is_loaded(isa, tmp_path):
 def test_an_instruction_set_that_cannot_run_is_refused(isa, tmp_path):
     message = f"ImportError: CBP_ISA is {isa!r}, but this processor can run only {', '.join(AVAILABLE)}"
     assert message in python(tmp_path, "-c", "import cbp", isa=isa).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Linux lists the processor's features")
+def test_bfloat16_is_found_where_linux_finds_it():
+    if _kernels.load("float32").BFLOAT16 == "emulated":  # another instruction set, or a compiler without the intrinsics
+        assert not _kernels.has_bfloat16()
+    else:
+        assert _kernels.has_bfloat16() == ("avx512_bf16" in Path("/proc/cpuinfo").read_text(encoding="utf-8"))
 
 
 def test_importing_the_unbuilt_source_says_what_to_do(tmp_path):

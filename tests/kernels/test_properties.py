@@ -164,6 +164,7 @@ class TableCase(Case):
                 groups += [[(shape, c, 0.01, 0.2, 0.7)] for shape in (Shape.LINEAR, Shape.SOFT, Shape.MISSING)]
         groups = [groups[i] for i in rng.permutation(len(groups))]
         self.coded = np.array([item[0] == Shape.ONE_HOT and len(group) >= 8 for group in groups for item in group])
+        self.has_runs = any(len(group) >= 8 for group in groups)
         features = list(itertools.chain(*groups))
         self.X = csr(z, "i4") if sparse else pick(rng, LAYOUTS)(z)
         self.z, self.inputs = z, encode(z, fill, features)

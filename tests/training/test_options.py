@@ -46,7 +46,7 @@ REFUSED = {"lm": {*ROW_BY_ROW, "loss"}, "bayesian_lm": {*ROW_BY_ROW, "loss", "we
 
 def test_no_option_is_left_untested():
     elsewhere = {"X", "y", "optimizer", "patience", "threads", "checkpoint", "progress", "groups", "effort"}
-    elsewhere |= {"log_y", "max_weights"}
+    elsewhere |= {"log_y", "max_weights", "precision"}
     assert set(inspect.signature(cbp.train).parameters) == set(CHANGES) | elsewhere
 
 
@@ -165,6 +165,7 @@ BAD = {
     "ensemble": [0, True, 10**12],
     "scale": [True, "minmax", None],
     "dtype": ["float16", int, None],
+    "precision": ["float16", "auto", None, 16],
     "log_y": ["yes", None, 1, True],
     "max_weights": [0, 1.5, "auto", 3],
     "effort": [0, -1, np.inf, "high", None],

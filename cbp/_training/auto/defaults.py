@@ -220,4 +220,5 @@ class Defaults:
             scale=self._scale(candidate.scale),
             dtype=_either(options.dtype, "float32" if minibatch else "float64"),
             seed=options.seed,
+            precision=self.data.precision if minibatch else "full",
         )

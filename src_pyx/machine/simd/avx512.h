@@ -40,3 +40,23 @@ static CYTHON_INLINE void vtranspose(vec *v) {
         for (int i = 0; i < LANES; i++) v[i] = t[i];
     }
 }
+
+/* The operations of bfloat16.h, if setup.py has found that the compiler can build them. */
+#if defined(CBP_BFLOAT16) && !CBP_DOUBLE
+#define NATIVE_PAIRS 1
+typedef union { vec reals; __m512bh pairs; __m512i words; } lanes32;
+
+/* The conversion leaves its second operand's 16 numbers before its first's. */
+static CYTHON_INLINE vec vpair(vec low, vec high) {
+    static const int16_t zip[] = {0, 16, 1, 17, 2,  18, 3,  19, 4,  20, 5,  21, 6,  22, 7,  23,
+                                  8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31};
+    lanes32 x;
+    x.pairs = _mm512_cvtne2ps_pbh(high, low);
+    return _mm512_castsi512_ps(_mm512_permutexvar_epi16(_mm512_loadu_si512(zip), x.words));
+}
+
+static CYTHON_INLINE vec vdot(vec a, vec b, vec c) {
+    lanes32 x = {a}, y = {b};
+    return _mm512_dpbf16_ps(c, x.pairs, y.pairs);
+}
+#endif

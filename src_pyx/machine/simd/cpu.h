@@ -4,18 +4,18 @@
 
 #if defined(_M_X64)
 #include <intrin.h>
-#define read_cpuid(leaf, out) __cpuidex((int *)(out), leaf, 0)
+#define read_cpuid(leaf, subleaf, out) __cpuidex((int *)(out), leaf, subleaf)
 #define saved_registers() _xgetbv(0)
 #elif defined(__x86_64__)
 #include <cpuid.h>
-#define read_cpuid(leaf, out) __cpuid_count(leaf, 0, (out)[0], (out)[1], (out)[2], (out)[3])
+#define read_cpuid(leaf, subleaf, out) __cpuid_count(leaf, subleaf, (out)[0], (out)[1], (out)[2], (out)[3])
 static inline uint64_t saved_registers(void) {
     uint32_t low, high;
     __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
     return low;
 }
 #else
-#define read_cpuid(leaf, out) ((out)[0] = (out)[1] = (out)[2] = (out)[3] = 0)
+#define read_cpuid(leaf, subleaf, out) ((out)[0] = (out)[1] = (out)[2] = (out)[3] = 0)
 #define saved_registers() 0
 #endif
 

@@ -39,6 +39,7 @@ typedef float real;
 #else
 #include "scalar.h"
 #endif
+#include "bfloat16.h"
 
 #define PANEL (LANES * VECTORS)
 #define TILE_VECTORS (TILE_ROWS * VECTORS)
