@@ -97,6 +97,8 @@ def train(
         log_y: Whether networks learn the logarithm of a positive y. Predictions stay in y's units.
         max_weights: The most weights and biases that the whole model may hold.
         dtype: "float32" or "float64", for the weights and the arithmetic.
+        precision: "bfloat16" rounds the operands of the float32 products of SGD and Adam, on a processor that has such
+            products. Weights, sums and prediction stay float32. `model.options` shows what was used.
         effort: Scales the work of the hyperparameter search, roughly in proportion.
         threads: The most threads to use; by default, all available cores. It changes results by rounding at most.
         seed: The random state of the starting weights, the held-out rows, the row order and dropout; None draws one.
