@@ -15,6 +15,7 @@ include "machine/memory.pyx"
 include "machine/team.pyx"
 include "machine/pairs.pyx"
 include "machine/tile.pyx"
+include "machine/thin.pyx"
 
 # Memory layout, and reading the data
 include "data/source.pyx"

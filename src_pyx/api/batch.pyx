@@ -44,10 +44,14 @@ cdef bint sums_are_smaller(const Layout* layout, Py_ssize_t capacity) noexcept n
     return layout.packed < 0.6 * units * min(<Py_ssize_t>BLOCK_ROWS, capacity // 2)
 
 
-cdef Batch* new_batch(Arena arena, Examples examples, Py_ssize_t size, bint bfloat16) except NULL:
+cdef Batch* new_batch(Arena arena, Examples examples, Py_ssize_t size, bint bfloat16, bint drops) except NULL:
     cdef Batch* batch = <Batch*>arena.zeros(1, sizeof(Batch))
     cdef Layout* layout = &batch.layout
+    cdef Py_ssize_t h
     batch.layout, batch.examples = examples.lay_out(arena, LEARN, False), examples.set
+    for h in range(0 if drops else layout.depth - 1):
+        if layout.layers[h].activation == RELU:  # its y tells its slope
+            layout.layers[h].slope = -1
     if bfloat16:
         place_pairs(layout, size)
     batch.capacity = round_up(groups(size, groups(size, ROUND_ROWS)), PANEL)

@@ -144,7 +144,7 @@ cdef class Trainer:
         epoch.rule = UpdateRule(
             <Method><int>METHODS.index(method), beta1, beta2, epsilon, penalty, decay, by_weight, raw_epsilon
         )
-        cdef Batch* batch = new_batch(self.arena, examples, epoch.batch_size, bfloat16)
+        cdef Batch* batch = new_batch(self.arena, examples, epoch.batch_size, bfloat16, dropout > 0)
         allocate_scratch(self.arena, batch, threads)
         epoch.batch, epoch.turn = batch, count
         batch.dropout.threshold, batch.dropout.gain = <uint32_t>(dropout * 2.0 ** 32), <real>(1 / (1 - dropout))

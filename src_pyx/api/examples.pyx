@@ -133,8 +133,8 @@ cdef inline double row_loss_and_delta(
     """Return a single row's loss, and leave its output δ along the lanes with zeros after it."""
     cdef real* t = block.own + layout.targets
     cdef real* along_lanes = block.own + layout.along_lanes
-    cdef Py_ssize_t k, outputs = layout.top.fan_out
-    cdef vec loss, weight = splat(1 if examples.weights == NULL else examples.weights[position])
+    cdef Py_ssize_t k, v, outputs = layout.top.fan_out
+    cdef vec loss, delta, weight = splat(1 if examples.weights == NULL else examples.weights[position])
     if examples.classes == NULL:
         read_row(&examples.targets, position, along_lanes)
         for k in range(outputs):
@@ -142,7 +142,10 @@ cdef inline double row_loss_and_delta(
     else:
         class_targets(examples, splat(<real>examples.classes[position]), t, outputs)
     loss = loss_and_delta(&examples.loss, outputs_at(layout, block, 0, 0), t, weight)
-    store(along_lanes + outputs, splat(0))
-    for k in range(outputs):
-        along_lanes[k] = block.own[layout.top.delta + k * PANEL]
+    for v in range(groups(outputs, LANES)):  # in registers: a vector's load would wait long for single numbers' stores
+        delta = splat(0)
+        for k in range(v * LANES, min(outputs, (v + 1) * LANES)):
+            delta = if_equal(lane_numbers(), splat(k - v * LANES), load(block.own + layout.top.delta + k * PANEL), delta)
+        store(along_lanes + v * LANES, delta)
+    store(along_lanes + round_up(outputs, LANES), splat(0))
     return lane_sum(loss, 1)

@@ -183,7 +183,7 @@ def total_gradient(Examples examples not None, weights, int threads):
     """E and ∂E/∂w, in float64."""
     cdef Arena arena = Arena()
     cdef Py_ssize_t h, i, j, count = examples.set.count
-    cdef Batch* batch = new_batch(arena, examples, count, False)
+    cdef Batch* batch = new_batch(arena, examples, count, False, False)
     cdef const Layout* layout = &batch.layout
     cdef const Layer* layer
     cdef GradientJob total = GradientJob(batch, 0)

@@ -43,21 +43,22 @@ cdef inline vec exp(vec x) noexcept nogil:
     return mul(e.power, div(add(e.even, e.odd), sub(e.even, e.odd)))
 
 
-cdef inline vec log1p(vec x) noexcept nogil:
-    """ln(1 + x) = 2 atanh(x / (2 + x)), for x from 0 to 1."""
-    cdef int terms = 16 if sizeof(real) == 8 else 7
-    cdef vec s = div(x, add(x, splat(2)))
-    cdef vec square = mul(s, s)
-    cdef vec series = splat(2.0 / (2 * terms - 1))
+cdef inline vec twice_atanh(vec s, int terms) noexcept nogil:
+    """ln((1 + s) / (1 - s)), by Taylor's series."""
+    cdef vec square = mul(s, s), series = splat(2.0 / (2 * terms - 1))
     cdef int k
     for k in range(terms - 2, -1, -1):
         series = fma(series, square, splat(2.0 / (2 * k + 1)))
     return mul(series, s)
 
 
+cdef inline vec log1p(vec x) noexcept nogil:
+    """ln(1 + x), for x from 0 to 1."""
+    return twice_atanh(div(x, add(x, splat(2))), 16 if sizeof(real) == 8 else 7)
+
+
 cdef inline vec log(vec x) noexcept nogil:
-    """ln(x) = n ln(2) + ln(x / 2^n), for x from 2^-100 to 2^100."""
-    cdef vec whole = splat(whole_numbers_only())
-    cdef vec n = sub(either_bits(shift_down(x), whole), splat(whole_numbers_only() + EXPONENT_BIAS))
-    cdef vec inverse_power = shift_up(sub(splat(whole_numbers_only() + EXPONENT_BIAS), n))
-    return fma(n, splat(LN2), log1p(fma(x, inverse_power, splat(-1))))
+    """ln(x) = n ln(2) + ln(x / 2ⁿ) with the nearest 2ⁿ, for x from 2^-100 to 2^100."""
+    cdef vec exponent = shift_down(mul(x, splat(1.4142135623730951))), power = shift_up(exponent)
+    cdef vec n = sub(either_bits(exponent, splat(whole_numbers_only())), splat(whole_numbers_only() + EXPONENT_BIAS))
+    return fma(n, splat(LN2), twice_atanh(div(sub(x, power), add(x, power)), 10 if sizeof(real) == 8 else 4))

@@ -16,7 +16,7 @@ cdef struct Tile:
     const real* factor  # for A B: the sums are multiplied by this tile, unless it is NULL
     const real* start  # for Aᵀ B: each row's sums begin from its number here, or from 0 if it is NULL
     bint resume  # or else from C
-    bint rectify  # negative sums become 0
+    bint rectify  # sums become 0 where they are negative; for A B, where the factor is not positive
 
 
 cdef inline int panel_width(bint paired) noexcept nogil:
@@ -90,7 +90,13 @@ cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transp
             left -= width
         for k in range(left):
             accumulate(sums, rows, vectors, a + k, width, b + k * PANEL, paired)
-        if factor != NULL:
+        if tile.rectify:
+            for r in range(rows):
+                for v in range(vectors):
+                    sums[r * VECTORS + v] = if_less(
+                        splat(0), load(factor + r * PANEL + v * LANES), sums[r * VECTORS + v], splat(0)
+                    )
+        elif factor != NULL:
             for r in range(rows):
                 for v in range(vectors):
                     sums[r * VECTORS + v] = mul(sums[r * VECTORS + v], load(factor + r * PANEL + v * LANES))
@@ -153,10 +159,10 @@ cdef inline void tiles(Tile tile, Py_ssize_t rows, Py_ssize_t columns, bint tran
 
 cdef void product(
     real* c, Py_ssize_t rows, Py_ssize_t columns, const real* a, Py_ssize_t a_panel_stride, const real* b,
-    Py_ssize_t depth, const real* factor,
+    Py_ssize_t depth, const real* factor, bint rectify,
 ) noexcept nogil:
     """C = (A B) * factor, for one panel of B and C. `factor` may be C itself, or NULL."""
-    tiles(Tile(c, a, a_panel_stride, b, depth, factor, NULL, False, False), rows, columns, False, False)
+    tiles(Tile(c, a, a_panel_stride, b, depth, factor, NULL, False, rectify), rows, columns, False, False)
 
 
 cdef void transposed_product(
@@ -170,9 +176,9 @@ cdef void transposed_product(
 # The same two on pairs. A flag in their place would cost a small network's many short products.
 cdef void paired_product(
     real* c, Py_ssize_t rows, Py_ssize_t columns, const real* a, Py_ssize_t a_panel_stride, const real* b,
-    Py_ssize_t depth, const real* factor,
+    Py_ssize_t depth, const real* factor, bint rectify,
 ) noexcept nogil:
-    tiles(Tile(c, a, a_panel_stride, b, depth, factor, NULL, False, False), rows, columns, False, True)
+    tiles(Tile(c, a, a_panel_stride, b, depth, factor, NULL, False, rectify), rows, columns, False, True)
 
 
 cdef void paired_transposed_product(
@@ -180,56 +186,3 @@ cdef void paired_transposed_product(
     Py_ssize_t depth, const real* start, bint resume, bint rectify,
 ) noexcept nogil:
     tiles(Tile(c, a, a_row_stride, b, depth, NULL, start, resume, rectify), rows, columns, True, True)
-
-
-# A single row has no other rows to share a vector with, so the matrix's columns run along the lanes.
-cdef enum:
-    ROW_VECTORS = 8
-
-cdef struct RowProduct:
-    const real* x
-    Py_ssize_t x_stride
-    const Py_ssize_t* picks  # the matrix rows that x's entries belong to, or NULL for 0, 1, 2...
-    Py_ssize_t depth
-    Py_ssize_t row_stride, panel_stride
-
-
-cdef inline void fixed_row_tile(real* out, const real* matrix, const RowProduct* task, int vectors) noexcept nogil:
-    cdef vec[ROW_VECTORS] sums
-    cdef vec scalar
-    cdef const real* row
-    cdef Py_ssize_t k
-    cdef int v
-    for v in range(vectors):
-        sums[v] = load(out + v * LANES)
-    for k in range(task.depth):
-        scalar = splat(task.x[k * task.x_stride])
-        row = matrix + (k if task.picks == NULL else task.picks[k]) * task.row_stride
-        for v in range(vectors):
-            sums[v] = fma(scalar, load(row + v // VECTORS * task.panel_stride + v % VECTORS * LANES), sums[v])
-    for v in range(vectors):
-        store(out + v * LANES, sums[v])
-
-
-cdef inline void row_product(real* out, const real* matrix, Py_ssize_t columns, RowProduct task) noexcept nogil:
-    """out += x M, in whole vectors. It adds in the order that the tiles do, so a row gets the same bits alone."""
-    cdef Py_ssize_t vectors = groups(columns, LANES)
-    while vectors >= ROW_VECTORS:
-        fixed_row_tile(out, matrix, &task, ROW_VECTORS)
-        vectors -= ROW_VECTORS
-        out += ROW_VECTORS * LANES
-        matrix += ROW_VECTORS // VECTORS * task.panel_stride
-    if vectors == 1:
-        fixed_row_tile(out, matrix, &task, 1)
-    elif vectors == 2:
-        fixed_row_tile(out, matrix, &task, 2)
-    elif vectors == 3:
-        fixed_row_tile(out, matrix, &task, 3)
-    elif vectors == 4:
-        fixed_row_tile(out, matrix, &task, 4)
-    elif vectors == 5:
-        fixed_row_tile(out, matrix, &task, 5)
-    elif vectors == 6:
-        fixed_row_tile(out, matrix, &task, 6)
-    elif vectors == 7:
-        fixed_row_tile(out, matrix, &task, 7)

@@ -50,6 +50,14 @@ cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t size) noexcept nogi
     return groups(count, size) * size
 
 
+cdef inline vec lane_numbers() noexcept nogil:
+    cdef real[LANES] numbers
+    cdef int lane
+    for lane in range(LANES):
+        numbers[lane] = lane
+    return load(numbers)
+
+
 cdef inline vec negated(vec a) noexcept nogil:
     return sub(splat(0), a)
 
@@ -75,6 +83,17 @@ cdef inline double lane_sum(vec a, Py_ssize_t live) noexcept nogil:
     for lane in range(live):
         total += lanes[lane]
     return total
+
+
+cdef inline vec lane_sums(vec* vectors) noexcept nogil:
+    """Lane i gets the sum of the lanes of vector i. The LANES vectors are overwritten."""
+    cdef int i
+    transpose(vectors)
+    for i in range(LANES // 2):
+        vectors[i] = add(vectors[i], vectors[i + LANES // 2])
+    for i in range(1, LANES // 2):
+        vectors[0] = add(vectors[0], vectors[i])
+    return vectors[0]
 
 
 cdef inline void transpose_square(real* out, const real** rows, Py_ssize_t first) noexcept nogil:

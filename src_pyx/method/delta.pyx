@@ -5,7 +5,9 @@ cdef void propagate_delta(
     const Layout* layout, const Layer* layer, const real* weights, const Block* block, Py_ssize_t delta,
     Py_ssize_t slope,
 ) noexcept nogil:
-    """From `layer`'s δ to that of its inputs, which lies at `delta`."""
+    """From `layer`'s δ to that of its inputs, which lies at `delta`. A ReLU's slope may be left to its y to tell."""
+    cdef real* factor
+    cdef bint rectify = slope < 0 and layer != layout.layers
     cdef Py_ssize_t strip, count, first = 0, at = layer.at, panel_stride = layer.panel_stride
     cdef Strips above = Strips(block.own + layer.delta, layout.own_stride, layer.fan_out)
     cdef bint rounded = is_rounded(layer)
@@ -17,10 +19,11 @@ cdef void propagate_delta(
         if count >= slab + TILE_ROWS:
             count = slab
         for strip in range(groups(block.count, PANEL)):
+            factor = y_at(layout, block, strip, layer.below) if rectify else own_at(layout, block, strip, slope)
             (paired_product if rounded else product)(
                 own_at(layout, block, strip, delta + first * PANEL), count, live_samples(block, strip),
                 weights + at + first * panel_width(rounded), panel_stride, above.first + strip * above.stride,
-                above.depth, NULL if slope < 0 else own_at(layout, block, strip, slope + first * PANEL),
+                above.depth, NULL if factor == NULL else factor + first * PANEL, rectify,
             )
         first += count
 
@@ -50,10 +53,5 @@ cdef inline void propagate_row_delta(
             square = weights + layer.at + v // VECTORS * layer.panel_stride + (group * PANEL + v % VECTORS) * LANES
             for i in range(LANES):
                 sums[i] = fma(load(square + i * PANEL), delta, sums[i])
-        transpose(sums)
-        for i in range(LANES // 2):
-            sums[i] = add(sums[i], sums[i + LANES // 2])
-        for i in range(1, LANES // 2):
-            sums[0] = add(sums[0], sums[i])
-        store(below + group * LANES, mul(sums[0], load(below + group * LANES)))
-    store(below + layer.fan_in, splat(0))
+        delta = mul(lane_sums(sums), load(below + group * LANES))
+        store(below + group * LANES, if_less(lane_numbers(), splat(layer.fan_in - group * LANES), delta, splat(0)))

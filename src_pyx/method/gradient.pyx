@@ -93,6 +93,11 @@ cdef inline void transpose_strip(
             transpose_square(out + (v * PANEL + square % VECTORS) * LANES, rows, v * LANES)
 
 
+cdef inline bint is_narrow(const Layout* layout, const Layer* layer) noexcept nogil:
+    """Whether a layer has so few units, as a regression's output has, that its δ had better stay in strips."""
+    return 4 * layer.fan_out <= LANES and not is_looked_up(layout, layer)
+
+
 cdef inline void store_deltas(
     const Layout* layout, const Block* block, const Signals* signals, Py_ssize_t first
 ) noexcept nogil:
@@ -100,12 +105,15 @@ cdef inline void store_deltas(
     cdef const Layer* layer
     cdef const real* delta
     cdef real* panels = signals.deltas
-    cdef Py_ssize_t h, strip, sample, stride = signals.delta_stride
+    cdef Py_ssize_t h, strip, j, sample, stride = signals.delta_stride
     for h in range(layout.depth):
         layer = layout.layers + h
         for strip in range(groups(block.count, PANEL)):
             delta, sample = own_at(layout, block, strip, layer.delta), first + strip * PANEL
-            if is_rounded(layer):
+            if is_narrow(layout, layer):
+                for j in range(layer.fan_out):
+                    copy_panel_row(panels + (sample + j) * PANEL, delta + j * PANEL, PANEL)
+            elif is_rounded(layer):
                 transpose_strip(panels + sample * HALF, stride, delta, layer.fan_out, live_samples(block, strip), True)
             else:
                 transpose_strip(panels + sample * PANEL, stride, delta, layer.fan_out, PANEL, False)
@@ -118,10 +126,14 @@ cdef inline void sum_samples(
 ) noexcept nogil:
     """Σ δ y for some rows of a panel of weights, given that panel's `deltas`."""
     cdef bint rounded = is_rounded(layer)
-    (paired_product if rounded else product)(
-        out, rows, layer.fan_out - panel * PANEL, signals.y + layer.below + first * panel_width(rounded),
-        layout.y_stride, deltas, pair_count(signals.count, HALF) if rounded else signals.count, NULL,
-    )
+    cdef const real* y = signals.y + layer.below + first * panel_width(rounded)
+    if is_narrow(layout, layer):
+        narrow_product(out, rows, layer.fan_out, y, layout.y_stride, deltas, signals.count)
+    else:
+        (paired_product if rounded else product)(
+            out, rows, layer.fan_out - panel * PANEL, y, layout.y_stride, deltas,
+            pair_count(signals.count, HALF) if rounded else signals.count, NULL, False,
+        )
 
 
 cdef double sum_of_squares(const real* weights, Py_ssize_t rows) noexcept nogil:
@@ -167,7 +179,7 @@ cdef double dense_gradient(
     for panel in range(piece.first_panel, piece.end_panel):
         first, deltas = piece.first_row, signals.deltas + (piece.deltas + panel) * signals.delta_stride
         while first < piece.end_row:
-            rows = tile_height(piece.end_row - first)
+            rows = piece.end_row - first if is_narrow(layout, layer) else tile_height(piece.end_row - first)
             at = layer.at + panel * layer.panel_stride + first * PANEL
             if target.is_last:
                 claim_reals(target.state.weights + at, TILE_ROWS * PANEL)

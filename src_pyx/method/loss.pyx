@@ -69,15 +69,15 @@ cdef inline vec residual_loss(const Loss* loss, const Outputs* out, const real* 
 
 cdef inline vec softmax_cross_entropy(const Loss* loss, const Outputs* out, const real* t, vec weight) noexcept nogil:
     """E = -Σ tₖ ln oₖ and δₖ = tₖ - oₖ Σ t. The logarithms come from net, because a small oₖ has been rounded away."""
-    cdef vec mass = splat(0), total = splat(0), top, log_sum, surprise
+    cdef vec mass = splat(0), total = splat(0), top, log_top, surprise
     cdef Py_ssize_t k
     for k in range(out.count):
         mass = add(mass, load(t + k * PANEL))
     for k in range(out.count):
         store(out.delta + k * PANEL, mul(weight, sub(load(t + k * PANEL), mul(mass, load(out.o + k * PANEL)))))
-    top, log_sum = highest(out.net, out.count), log(div(splat(1), highest(out.o, out.count)))
+    top, log_top = highest(out.net, out.count), log(highest(out.o, out.count))
     for k in range(out.count):
-        surprise = smaller(splat(loss.ceiling), add(sub(top, load(out.net + k * PANEL)), log_sum))
+        surprise = smaller(splat(loss.ceiling), sub(sub(top, load(out.net + k * PANEL)), log_top))
         total = fma(load(t + k * PANEL), surprise, total)
     return total
 

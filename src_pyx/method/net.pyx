@@ -2,7 +2,7 @@
 
 cdef enum:
     SLAB_BYTES = 12_288  # of a panel of weights, and as much of a strip: together they stay in the nearest cache
-    STREAMED_ROWS = 16  # rows of a wide matrix that a single sample reads side by side
+    STREAMED_ROWS = 8  # rows of a wide matrix that a single sample reads side by side
 
 
 cdef inline void activate_units(
@@ -130,16 +130,20 @@ cdef void forward(
                 )
 
 
-cdef inline void add_row_product(const Layer* layer, const real* weights, const real* y, real* net) noexcept nogil:
+cdef inline void add_row_product(
+    const Layout* layout, const Layer* layer, const real* weights, const real* y, real* net
+) noexcept nogil:
     """A wide layer is bound by reading its weights, so it skips those of inputs that are 0, as half of ReLU's are."""
+    cdef RowProduct task = RowProduct(y, 1, NULL, layer.fan_in, layer.row_stride, layer.panel_stride)
     cdef real[STREAMED_ROWS] x
     cdef Py_ssize_t[STREAMED_ROWS] picks
     cdef Py_ssize_t i, count = 0
+    if layout.purpose == LEARN and layer.fan_out <= 2 * LANES:  # only predictions must have a batch's bits
+        for i in range(groups(layer.fan_out, LANES)):
+            split_row_tile(net + i * LANES, weights + layer.at + i * LANES, &task)
+        return
     if layer.fan_out <= 2 * ROW_VECTORS * LANES:
-        row_product(
-            net, weights + layer.at, layer.fan_out,
-            RowProduct(y, 1, NULL, layer.fan_in, layer.row_stride, layer.panel_stride),
-        )
+        row_product(net, weights + layer.at, layer.fan_out, task)
         return
     for i in range(layer.fan_in):
         x[count], picks[count] = y[i], i
@@ -170,7 +174,7 @@ cdef void forward_row(
         else:
             start_row(layer, weights.layers, y)
         if has_product(layout, layer):
-            add_row_product(layer, weights.layers, block.y + layer.below, y)
+            add_row_product(layout, layer, weights.layers, block.y + layer.below, y)
         if layer != layout.top:
             activate(layer.activation, y, y, slopes, groups(layer.fan_out, LANES))
             if dropout != NULL and dropout.threshold:

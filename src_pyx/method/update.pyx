@@ -32,9 +32,10 @@ cdef struct OptimizerState:
 
 cdef inline double integer_power(double base, int64_t exponent) noexcept nogil:
     cdef double result = 1
+    cdef double[2] factors = [1, base]
     while exponent > 0:
-        if exponent & 1:
-            result *= base
+        factors[1] = base
+        result *= factors[exponent & 1]  # a branch would be mispredicted
         base *= base
         exponent >>= 1
     return result
