@@ -7,7 +7,7 @@ import numpy as np
 
 from cbp import _kernels
 from cbp._data.encoding import Encoding
-from cbp._data.input_checks import require_usable
+from cbp._data.input_checks import largest_input, require_usable
 from cbp._data.matrix import Matrix
 from cbp._utils import threads
 from cbp._utils.checks import Array
@@ -48,10 +48,11 @@ class Predictor:
 
     def set_limits(self, limits: Array) -> None:
         """The lowest and the highest value that `try_array` takes, in each of the first columns."""
-        scaled, count = np.full((2, self.encoding.columns), np.nan), limits.shape[1]
+        largest, count = largest_input(self.architecture.dtype), limits.shape[1]
+        scaled = np.repeat([[-largest], [largest]], self.encoding.columns, axis=1)
         with np.errstate(all="ignore"):
             scaled[:, :count] = (limits - self.encoding.centre[:count]) * self.encoding.factor[:count]
-            self.kernel.set_limits(scaled.astype(self.architecture.dtype).ravel())
+        self.kernel.set_limits(scaled.clip(-largest, largest).astype(self.architecture.dtype).ravel())
 
     def try_array(self, X: Array) -> Array | None:
         """The outputs, if the kernels can take X as it is, and it lies within any limits."""

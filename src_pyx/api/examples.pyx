@@ -134,6 +134,7 @@ cdef inline double row_loss_and_delta(
     cdef real* t = block.own + layout.targets
     cdef real* along_lanes = block.own + layout.along_lanes
     cdef Py_ssize_t k, v, outputs = layout.top.fan_out
+    cdef Outputs out = outputs_at(layout, block, 0, 0)
     cdef vec loss, delta, weight = splat(1 if examples.weights == NULL else examples.weights[position])
     if examples.classes == NULL:
         read_row(&examples.targets, position, along_lanes)
@@ -141,11 +142,11 @@ cdef inline double row_loss_and_delta(
             store(t + k * PANEL, splat(along_lanes[k]))
     else:
         class_targets(examples, splat(<real>examples.classes[position]), t, outputs)
-    loss = loss_and_delta(&examples.loss, outputs_at(layout, block, 0, 0), t, weight)
+    loss = loss_and_delta(&examples.loss, out, t, weight)
     for v in range(groups(outputs, LANES)):  # in registers: a vector's load would wait long for single numbers' stores
         delta = splat(0)
         for k in range(v * LANES, min(outputs, (v + 1) * LANES)):
-            delta = if_equal(lane_numbers(), splat(k - v * LANES), load(block.own + layout.top.delta + k * PANEL), delta)
+            delta = if_equal(lane_numbers(), splat(k - v * LANES), load(out.delta + k * PANEL), delta)
         store(along_lanes + v * LANES, delta)
     store(along_lanes + round_up(outputs, LANES), splat(0))
     return lane_sum(loss, 1)

@@ -1,5 +1,8 @@
 # Prediction: the mean output of one or more networks of the same shape, in the user's units.
 
+from libc.float cimport DBL_MAX, FLT_MAX
+
+
 cdef enum:
     FEW_ROWS = 3  # so few are quicker one at a time
     ROWS_WORTH_PACKING = 256
@@ -19,38 +22,9 @@ cdef struct Query:  # one call for predictions
     Ensemble ensemble
     Py_ssize_t first_member, end_member  # those of this sweep
     Inputs inputs
-    const real* limits  # NULL, or each scaled column's lowest value, and then each one's highest
+    const real* limits
     double* out
     int64_t unusable  # set once a row holds NaN, infinity or too large a number
-
-
-cdef inline bint block_is_within(const Query* query, const Block* block) noexcept nogil:
-    """Comparisons with NaN are false, so neither a missing value nor a missing limit counts."""
-    cdef Py_ssize_t strip, c, columns = query.inputs.source.scaling.columns
-    cdef const real* z
-    cdef vec[VECTORS] flaws
-    cdef vec one = splat(1), value
-    cdef int v
-    for v in range(VECTORS):
-        flaws[v] = splat(0)
-    for strip in range(groups(block.count, PANEL)):
-        z = scaled_columns(&query.sweep.layout, &query.inputs, block, strip)
-        for c in range(columns):
-            for v in range(VECTORS):
-                value = load(z + c * PANEL + v * LANES)
-                flaws[v] = if_less(value, splat(query.limits[c]), one, flaws[v])
-                flaws[v] = if_less(splat(query.limits[columns + c]), value, one, flaws[v])
-    for v in range(1, VECTORS):
-        flaws[0] = either_bits(flaws[0], flaws[v])
-    return lane_sum(flaws[0], LANES) == 0
-
-
-cdef inline bint row_is_within(const real* z, const real* limits, Py_ssize_t columns) noexcept nogil:
-    cdef Py_ssize_t c
-    cdef int flaws = 0
-    for c in range(columns):
-        flaws |= (z[c] < limits[c]) | (limits[columns + c] < z[c])
-    return not flaws
 
 
 cdef inline bint gather_checked(Query* query, const Block* block, Py_ssize_t first, Py_ssize_t* rows) noexcept nogil:
@@ -59,9 +33,8 @@ cdef inline bint gather_checked(Query* query, const Block* block, Py_ssize_t fir
         rows[s] = first + s
     pad_rows(rows, block.count)
     gather(&query.sweep.layout, &query.inputs, rows, block)
-    if block_is_usable(&query.sweep.layout, &query.inputs, rows, block):
-        if query.limits == NULL or block_is_within(query, block):
-            return True
+    if block_is_usable(&query.sweep.layout, &query.inputs, query.limits, rows, block):
+        return True
     atomic_write(&query.unusable, 1)
     return False
 
@@ -173,9 +146,7 @@ cdef bint predict_rows(
     set_float_mode(FLUSH_DENORMALS)
     for row in range(inputs.source.rows):
         gather_row(layout, inputs, row, &block)
-        usable &= row_is_usable(layout, inputs, &block)
-        if limits != NULL:
-            usable &= row_is_within(scaled_columns(layout, inputs, &block, 0), limits, inputs.source.scaling.columns)
+        usable &= row_is_usable(layout, inputs, limits, &block)
         for member in range(ensemble.members):
             forward_row(layout, ensemble.weights + member, &inputs.source, row, &block, NULL, 0)
             add_outputs(ensemble, member, block.y + layout.top.above, outputs, 1, out + row * outputs)
@@ -196,12 +167,14 @@ cdef class Predictor:
     cdef Encoder encoder
     cdef Ensemble ensemble
     cdef Layout row_layout
+    cdef real* widest  # limits
     cdef const real* limits
     cdef object count_threads
 
     def __cinit__(self, Layers layers not None, weights, Encoder encoder not None, centre, spread, count_threads):
         """Each array of `weights` has SLACK spare items at its end. `count_threads()` is asked before each long job."""
-        cdef Py_ssize_t member
+        cdef Py_ssize_t member, c, columns = encoder.scaling.columns
+        cdef real largest = sqrt(DBL_MAX if sizeof(real) == 8 else FLT_MAX)  # more could overflow in the first sum
         cdef real* compact
         self.arena, self.layers, self.encoder, self.count_threads = Arena(), layers, encoder, count_threads
         encoder.check_fits(layers)
@@ -217,6 +190,9 @@ cdef class Predictor:
             self.ensemble.weights[member] = Weights(compact, compact, NULL, 1)
         self.ensemble.centre = <double*>self.arena.hold(centre, cnp.NPY_FLOAT64, self.row_layout.top.fan_out)
         self.ensemble.spread = <double*>self.arena.hold(spread, cnp.NPY_FLOAT64, self.row_layout.top.fan_out)
+        self.limits = self.widest = self.arena.reals(2 * columns)
+        for c in range(columns):
+            self.widest[c], self.widest[columns + c] = -largest, largest
 
     def set_limits(self, limits):
         """For `outputs_within_limits`: each scaled column's lowest value, and then each one's highest."""
@@ -245,6 +221,7 @@ cdef class Predictor:
         cdef Query* query = <Query*>arena.zeros(1, sizeof(Query))
         query.inputs = Inputs(open_source(arena, X, &self.encoder.scaling), self.encoder.features)
         query.ensemble, query.sweep.job, query.sweep.rows = self.ensemble, query, query.inputs.source.rows
+        query.limits = self.widest
         return query
 
     cdef run(self, Arena arena, Query* query, Purpose purpose, bint packed, cnp.ndarray out):
@@ -273,11 +250,11 @@ cdef class Predictor:
 
     def outputs(self, X):
         """A float64 matrix. Also None for an array that is not a readable matrix or row of the right width."""
-        return self.limited_outputs(X, NULL)
+        return self.limited_outputs(X, self.widest)
 
     def outputs_within_limits(self, X):
         """Also None for an array with a value beyond the limits."""
-        return self.limited_outputs(X, self.limits if cnp.PyArray_Check(X) else NULL)
+        return self.limited_outputs(X, self.limits if cnp.PyArray_Check(X) else self.widest)
 
     cdef limited_outputs(self, X, const real* limits):
         cdef Inputs inputs

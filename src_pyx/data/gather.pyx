@@ -52,47 +52,46 @@ cdef inline void gather_row(
         encode_row(&inputs.features, z, block.y + layout.layers.below)
 
 
-# Inputs are usable if their squares are finite: larger ones could overflow in the first sum.
-cdef inline bint is_usable(real z) noexcept nogil:
-    return z * z - z * z == 0
+# `limits` holds each scaled column's lowest usable value, and then each one's highest. NaN is usable if it is imputed.
+cdef inline bint is_usable(real z, const real* limits, Py_ssize_t column, Py_ssize_t columns) noexcept nogil:
+    return (limits[column] <= z) & (z <= limits[columns + column])
 
 
 cdef bint block_is_usable(
-    const Layout* layout, const Inputs* inputs, const Py_ssize_t* rows, const Block* block
+    const Layout* layout, const Inputs* inputs, const real* limits, const Py_ssize_t* rows, const Block* block
 ) noexcept nogil:
     cdef const Source* source = &inputs.source
-    cdef vec[VECTORS] flaws
-    cdef vec z
-    cdef const real* columns
-    cdef Py_ssize_t strip, c, s, entry
+    cdef const real* fill = inputs.features.fill
+    cdef vec flaws = splat(0), z, excess
+    cdef const real* scaled
+    cdef Py_ssize_t strip, c, s, entry, columns = source.scaling.columns
     cdef int v
     if layout.sparse:
         for s in range(block.count):
             for entry in range(row_start(source, rows[s]), row_start(source, rows[s] + 1)):
-                if not is_usable(entry_value(source, entry, entry_column(source, entry))):
+                c = entry_column(source, entry)
+                if not is_usable(entry_value(source, entry, c), limits, c, columns):
                     return False
         return True
-    for v in range(VECTORS):
-        flaws[v] = splat(0)
     for strip in range(groups(block.count, PANEL)):
-        columns = scaled_columns(layout, inputs, block, strip)
-        for c in range(source.scaling.columns):
+        scaled = scaled_columns(layout, inputs, block, strip)
+        for c in range(columns):
             for v in range(VECTORS):
-                z = imputed(&inputs.features, c, load(columns + c * PANEL + v * LANES))
-                flaws[v] = either_bits(flaws[v], mul(mul(z, z), splat(0)))
-    for v in range(1, VECTORS):
-        flaws[0] = either_bits(flaws[0], flaws[v])
-    return lane_sum(flaws[0], LANES) == 0
+                z = load(scaled + c * PANEL + v * LANES)
+                excess = sub(z, clamp(z, limits[c], limits[columns + c]))
+                flaws = either_bits(flaws, excess if fill == NULL else if_equal(z, z, excess, splat(0 * fill[c])))
+    return lane_sum(magnitude(flaws), LANES) == 0
 
 
-cdef bint row_is_usable(const Layout* layout, const Inputs* inputs, const Block* block) noexcept nogil:
+cdef bint row_is_usable(
+    const Layout* layout, const Inputs* inputs, const real* limits, const Block* block
+) noexcept nogil:
     cdef const real* z = scaled_columns(layout, inputs, block, 0)
-    cdef Py_ssize_t c
+    cdef const real* fill = inputs.features.fill
+    cdef Py_ssize_t c, columns = inputs.source.scaling.columns
     cdef int flaws = 0
-    if inputs.features.count:
-        for c in range(inputs.source.scaling.columns):
-            flaws |= not is_usable(z[c] if z[c] == z[c] else inputs.features.fill[c])
-    else:
-        for c in range(inputs.source.scaling.columns):
-            flaws |= not is_usable(z[c])
+    for c in range(columns):
+        flaws += not is_usable(z[c], limits, c, columns)
+    for c in range(columns if flaws and fill != NULL else 0):
+        flaws -= z[c] != z[c] and fill[c] == fill[c]
     return not flaws
