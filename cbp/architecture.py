@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Starting weights have the variance gain / fan_in, which keeps the signal's size from layer to layer.
 _GAINS = {"relu": 2.0, "leaky_relu": 2.0, "silu": 2.0, "softplus": 2.0, "sigmoid": 4.0, "bipolar_sigmoid": 4.0}
+_DRAWN_TOGETHER = 1 << 15  # so that their bits stay in the cache
 
 
 @dataclass(frozen=True)
@@ -94,13 +95,14 @@ class Architecture:
 
     def draw(self, seed: int, member: int = 0) -> Array:
         """Random starting parameters, the same in both precisions to rounding."""
-        count = self.parameter_count
-        # 16 bits are plenty for a starting weight, and a quarter of the generator's work.
-        bits = np.random.PCG64([seed, member]).random_raw(-(-count // 4)).view(np.int16)
-        parameters, at = np.empty(count, self.dtype), 0
+        parameters, generator, at = np.empty(self.parameter_count, self.dtype), np.random.PCG64([seed, member]), 0
+        for first in range(0, len(parameters), _DRAWN_TOGETHER):
+            part = parameters[first : first + _DRAWN_TOGETHER]
+            # 16 bits are plenty for a starting weight, and a quarter of the generator's work.
+            part[:] = generator.random_raw(-(-len(part) // 4)).view(np.int16)[: len(part)]
         gains = [_GAINS.get(name, 1.0) for name in self.activation] + [1.0]
         for (fan_in, fan_out), gain in zip(itertools.pairwise(self.sizes), gains, strict=True):
             layer = slice(at, at + (fan_in + self.bias) * fan_out)
-            np.multiply(bits[layer], parameters.dtype.type(math.sqrt(3 * gain / fan_in) / 2**15), out=parameters[layer])
+            parameters[layer] *= math.sqrt(3 * gain / fan_in) / 2**15
             at = layer.stop
         return parameters

@@ -24,10 +24,13 @@ class _Pass(MiniBatchSolver):
     def rates(self, first: int, count: int) -> Array:
         return np.full(count, self.rate)
 
-    def run(self, parameters: Array, rate: float, thread_count: int) -> float:
+    def loss(self, parameters: Array, thread_count: int) -> float:
+        """The total loss of the weights that this solver holds, which are also passed."""
+        return self.trainer.row_loss() if self.objective.rows == 1 else self.objective.loss(parameters, thread_count)
+
+    def run(self, rate: float, thread_count: int) -> float:
         """Returns the mean loss."""
         self.rate, trainer = rate, self.trainer
-        trainer.write(0, parameters)
         if self.objective.rows == 1:  # slices and threads would cost more than the step
             trainer.begin(self.epoch, False)
             trainer.advance(np.array([rate]), 1)
@@ -81,31 +84,37 @@ class Learner:
         for solver, memory in zip(self.solvers, self.memories, strict=True):
             solver.recall(memory)
 
+    def _load(self) -> None:
+        for solver, weights in zip(self.solvers, self.weights, strict=True):
+            solver.trainer.write(0, weights)
+
     def _pass_at(self, rate: float) -> float:
         losses, self._learned = [], []
-        for solver, weights in zip(self.solvers, self.weights, strict=True):
-            losses.append(solver.run(weights, rate, self.thread_count))
+        for solver in self.solvers:
+            losses.append(solver.run(rate, self.thread_count))
             self._learned.append(solver.parameters())
             if not (math.isfinite(losses[-1]) and is_sound(self.objective, self._learned[-1], self.thread_count)):
                 raise DivergedError("partial_fit diverged, so the model is unchanged; check the units of these rows")
         return losses[0]
 
-    def _loss(self, weights: Array) -> float:
-        return self.objective.loss(weights, self.thread_count)
+    def _loss(self, weights: list[Array]) -> float:
+        return sum(solver.loss(own, self.thread_count) for solver, own in zip(self.solvers, weights, strict=True))
 
     def run(self) -> float:
         """One pass, which changes no network until `commit`. Returns the first one's loss."""
+        self._load()
         if not self.is_cautious:
             return self._pass_at(self.rate)
-        first = self._loss(self.weights[0])
+        first = self.solvers[0].loss(self.weights[0], self.thread_count)
         residual = math.sqrt(2 * max(first / self.objective.total_weight, 0))
         rate = min(self.rate, max(RATE_PER_RESIDUAL * residual, SMALLEST_RATE))
-        loss = self._pass_at(rate)
-        if self.is_delicate:
-            before = sum(map(self._loss, self.weights[1:]), first)
-            while rate > SMALLEST_RATE and not sum(map(self._loss, self._learned)) <= before:
-                self._recall()
-                loss = self._pass_at(rate := rate / 10)
+        if not self.is_delicate:
+            return self._pass_at(rate)
+        before, loss = self._loss(self.weights), self._pass_at(rate)
+        while rate > SMALLEST_RATE and not self._loss(self._learned) <= before:
+            self._recall()
+            self._load()
+            loss = self._pass_at(rate := rate / 10)
         return loss
 
     def commit(self) -> None:

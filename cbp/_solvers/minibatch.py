@@ -65,7 +65,7 @@ class MiniBatchSolver(Solver):
         self.objective, self.optimizer, self.shuffle = objective, optimizer, shuffle
         self.batch_size = min(batch_size, objective.rows)
         self.epoch_steps = -(-objective.rows // self.batch_size)
-        self.epochs, self.epoch, self.begun = epochs, 0, False
+        self.epochs, self.epoch, self.begun, self.moments = epochs, 0, False, list(enumerate(moments(optimizer), 1))
         if objective.rows * objective.row_bytes > 2 * WINDOW_BYTES:
             run = max(1, RUN_BYTES // objective.row_bytes)
             rule = {"run": run, "window": run * (WINDOW_BYTES // RUN_BYTES), **rule}
@@ -108,13 +108,15 @@ class MiniBatchSolver(Solver):
 
     def memory(self) -> State:
         """What the optimizer carries from one pass to the next, whatever the rows."""
-        arrays = {name: self.trainer.read(i) for i, name in enumerate(moments(self.optimizer), 1)}
-        return {"epoch": self.epoch, "steps": self.trainer.place[1], **arrays}
+        memory: State = {"epoch": self.epoch, "steps": self.trainer.place[1]}
+        for i, name in self.moments:
+            memory[name] = self.trainer.read(i)
+        return memory
 
     def recall(self, memory: State) -> None:
         self.epoch, self.begun = memory["epoch"], False
         self.trainer.place = 0, memory["steps"], 0
-        for i, name in enumerate(moments(self.optimizer), 1):
+        for i, name in self.moments:
             self.trainer.write(i, memory[name])
 
     def state(self) -> State:

@@ -17,6 +17,15 @@ cdef struct Epoch:
     bint has_stale_pairs  # the weights have been written since they were rounded
 
 
+cdef inline double forward_example(Epoch* epoch, Py_ssize_t position, const Dropout* dropout) noexcept nogil:
+    """Returns its loss, and leaves its signals in the row's block."""
+    cdef const ExampleSet* examples = &epoch.batch.examples
+    cdef Py_ssize_t row = row_at(examples, position)
+    gather_row(&epoch.row_layout, &examples.inputs, row, epoch.row)
+    forward_row(&epoch.row_layout, &epoch.batch.weights, &examples.inputs.source, row, epoch.row, dropout, epoch.turn)
+    return row_loss_and_delta(&epoch.row_layout, examples, position, epoch.row)
+
+
 cdef inline double step_on_row(Epoch* epoch, const Step* step, double* squares) noexcept nogil:
     """The textbook's per-sample step. Returns the sample's loss, and adds the table's Σ w² to `squares`."""
     cdef Batch* batch = epoch.batch
@@ -35,10 +44,7 @@ cdef inline double step_on_row(Epoch* epoch, const Step* step, double* squares) 
     if epoch.turn + 4 < batch.order.count:
         prefetch_example(&batch.examples, batch.order.positions[epoch.turn + 4])
     position = batch.order.positions[epoch.turn]
-    row = row_at(&batch.examples, position)
-    gather_row(layout, &batch.examples.inputs, row, block)
-    forward_row(layout, &batch.weights, source, row, block, &batch.dropout, epoch.turn)
-    loss = row_loss_and_delta(layout, &batch.examples, position, block)
+    row, loss = row_at(&batch.examples, position), forward_example(epoch, position, &batch.dropout)
     for h in range(layout.depth - 1, -1, -1):
         layer = layout.layers + h
         if h:  # δ goes down through the weights as they were before this step
@@ -255,6 +261,13 @@ cdef class Trainer:
     def squares(self):
         """With `by_weight` and a penalty: the sum over this epoch's batches of rows ‖W‖² / weight."""
         return self.epoch.squares
+
+    def row_loss(self):
+        """The loss of a trainer's only example, with no dropout and no step."""
+        self.require_idle()
+        if self.examples.set.count != 1:
+            raise ValueError("this trainer has several examples")
+        return forward_example(&self.epoch, 0, NULL)
 
     def advance(self, rates, int threads):
         """Take a step at each rate, until the epoch ends or its loss is no longer finite."""

@@ -9,9 +9,6 @@
 # With a lookup, the first Layer has only the dense inputs and the biases. The other inputs' weights are read from the
 # table, which is row-major and has a row for every input.
 
-from libc.string cimport memcpy
-
-
 cdef enum Purpose:
     PREDICT  # keeps only the layer below
     LEARN  # keeps every y; each delta replaces its slope
@@ -22,6 +19,7 @@ cdef enum:
     SLACK = 16  # reals that may be read, and ignored, past the end of compact weights
     WEIGHTS_IN_CACHE = 200_000  # bytes
     SIGNALS_IN_CACHE = 28_000
+    ROWS_TOGETHER = 8  # when weights are packed
 
 cdef struct Layer:
     Py_ssize_t fan_in, fan_out
@@ -251,32 +249,39 @@ cdef struct Transfer:
 
 cdef void transfer_share(void* job, Py_ssize_t share, int thread) noexcept nogil:
     """Copy a share of each layer's rows between the compact and the packed form."""
-    cdef const Transfer* transfer = <const Transfer*>job
+    cdef Transfer transfer = (<const Transfer*>job)[0]
     cdef const Layer* layer
-    cdef real* compact
+    cdef real* compact[ROWS_TOGETHER]
     cdef real* packed
-    cdef Py_ssize_t h, i, first, end, panel, width
+    cdef Py_ssize_t h, i, first, end, rows, panel, width
     for h in range(transfer.layout.depth):
         layer = transfer.layout.layers + h
         first, end = layer.rows * share // transfer.shares, layer.rows * (share + 1) // transfer.shares
         while first < end:
+            rows = min(<Py_ssize_t>ROWS_TOGETHER, end - first)
+            for i in range(rows):
+                compact[i] = transfer.compact + compact_row(transfer.layout, layer, first + i)
             for panel in range(groups(layer.fan_out, PANEL)):
                 width = min(<Py_ssize_t>PANEL, layer.fan_out - panel * PANEL)
-                for i in range(first, min(first + 8, end)):
-                    compact = transfer.compact + compact_row(transfer.layout, layer, i) + panel * PANEL
-                    packed = transfer.packed + layer.at + panel * layer.panel_stride + i * PANEL
+                packed = transfer.packed + layer.at + panel * layer.panel_stride + first * PANEL
+                for i in range(rows):
                     if transfer.packing:
-                        copy_panel_row(packed, compact, width)
+                        copy_panel_row(packed + i * PANEL, compact[i] + panel * PANEL, width)
                     else:
-                        copy_panel_row(compact, packed, width)
-            first += 8
+                        copy_panel_row(compact[i] + panel * PANEL, packed + i * PANEL, width)
+            first += rows
 
 
 cdef inline void copy_panel_row(real* out, const real* row, Py_ssize_t width) noexcept nogil:
+    """A call of memcpy would cost more than so short a row."""
+    cdef Py_ssize_t i
     if width == PANEL:
-        memcpy(out, row, PANEL * sizeof(real))
+        for i in range(VECTORS):
+            store(out + i * LANES, load(row + i * LANES))
     else:
-        memcpy(out, row, width * sizeof(real))
+        for i in range(PANEL):
+            if i < width:
+                out[i] = row[i]
 
 
 cdef int lead_transfer(void* job, Team* team) except -1 nogil:

@@ -3,6 +3,9 @@
 # The weights are cut into pieces, and one thread finishes each piece's sums, in an order that does not depend on the
 # number of threads. A finished tile goes into the update rule or a float64 total.
 
+from libc.string cimport memcpy
+
+
 cdef enum:
     ROUND_ROWS = 512  # a larger batch takes several rounds, so its scratch stays small
     PIECE_ROWS = 24 * TILE_ROWS

@@ -141,6 +141,28 @@ def test_wide_and_deep_networks(batch, dtype):
         close(flat(model.network), oracle.flat(), dtype)
 
 
+@pytest.mark.parametrize("batch", [1, 7, 32, 77, 200, 600])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_layers_of_a_few_units_among_relus(batch, dtype):
+    rng = np.random.default_rng(batch)
+    for units in range(1, 6):
+        network = cbp.Network([5, 21, units, 160, units], ["relu", "tanh", "relu"], "identity", dtype=dtype, seed=units)
+        X, T = rng.normal(size=(batch + 9, 5)), rng.normal(size=(batch + 9, units))
+        oracle, optimizer = Oracle(network), cbp.SGD(0.01)
+        model = cbp.train(X, T, init=network, optimizer=optimizer, epochs=2, batch_size=batch, shuffle=False)
+        oracle.minibatch(X, T, optimizer, 2, batch)
+        close(flat(model.network), oracle.flat(), dtype)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_trainer_gives_the_loss_of_its_only_row_without_dropout(seed):
+    network, X, T = random_case(seed, rows=1)
+    solver = MiniBatchSolver(
+        objective_of(network, X, T), network.parameters, cbp.SGD(), batch_size=1, epochs=1, threads=1, dropout=0.5
+    )
+    close(solver.trainer.row_loss(), ((Oracle(network).forward(X)[1][-1] - T) ** 2).sum() / 2)
+
+
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_a_row_has_the_same_bits_alone_and_among_others(dtype):
     for seed in range(12):
