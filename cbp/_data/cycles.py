@@ -20,12 +20,13 @@ NO_STEP = (1, 0, 2**30, 1)
 
 
 class Part(NamedTuple):
-    """How one column is made. A wave is then the sine of (frequency × v + shift)."""
+    """How one column is made. A wave is then the sine of (frequency × v + shift), with v's fraction put back."""
 
     steps: tuple[tuple[int, int, int, int], ...]
     categories: int = 0  # none for a number
     frequency: float = 0.0
     shift: float = 0.0
+    width: float = 2.0  # of a number's whole range
 
 
 def _waves(name: str, period: int) -> dict[str, Part]:
@@ -35,11 +36,11 @@ def _waves(name: str, period: int) -> dict[str, Part]:
 
 _DAY_OF_YEAR = (1, 719_468 * DAY, ERA * DAY, DAY), (4, 3, ERA, 4), (4, 3, 1461, 4)
 PARTS = {
-    "minute": Part(((1, 0, HOUR, MINUTE),)),
+    "minute": Part(((1, 0, HOUR, MINUTE),), width=60),
     "hour": Part(((1, 0, DAY, HOUR),), 24),
     **_waves("day", DAY),
     "weekday": Part(((1, 3 * DAY, WEEK, DAY),), 7),  # from Monday
-    "day of month": Part((*_DAY_OF_YEAR, (5, 2, 153, 5))),  # from 0, as is the month
+    "day of month": Part((*_DAY_OF_YEAR, (5, 2, 153, 5)), width=31),  # from 0, as is the month
     "month": Part((*_DAY_OF_YEAR, (5, 2 + 2 * 153, 12 * 153, 153)), 12),
     **_waves("year", YEAR),
     **_waves("half-year", YEAR // 2),
@@ -59,8 +60,8 @@ class Cycles:
 
     def _angles(self, X: Array) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):
-            counts = stepped(X[:, self.sources], self.steps, np.floor)
-        return counts, counts * self.frequency + self.shift
+            counts = stepped(seconds := X[:, self.sources], self.steps, np.floor)
+            return counts, (counts + seconds % 1) * self.frequency + self.shift
 
     def appended(self, X: Matrix) -> Array:
         rows, width = X.shape[0], X.shape[1] + len(self.sources)

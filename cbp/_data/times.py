@@ -21,7 +21,7 @@ EXAMPLES = {"date": "2025-04-03 or 2025-04-03T14:30", "time": "14:30", "duration
 EPOCH = datetime.datetime(1970, 1, 1)
 # These only tell the forms apart, and keep out codes such as "2024-01-31_07", which `fromisoformat` would take.
 ISO_TEXT = re.compile(
-    r"(?P<date>\d{4}-(?:\d\d-\d\d|W\d\d(?:-\d)?)(?:[T ]\d\d.*)?|\d{8}T\d\d.*)"
+    r"(?P<date>\d{4}(?:-\d\d-\d\d|/\d\d/\d\d|-W\d\d(?:-\d)?)(?:[T ]\d\d.*)?|\d{8}T\d\d.*)"
     r"|(?P<month>(?:1[89]|2[01])\d\d-\d\d)"
     r"|(?P<time>\d\d?:\d\d.*)"
     r"|(?P<duration>-?P(?:[\d.]+D|(?:\d+D)?T\d.*))"
@@ -59,7 +59,7 @@ def _parse(text: str) -> Any:
     if not (match := ISO_TEXT.fullmatch(text := text.strip())):
         return None
     if match["date"] or match["month"]:
-        return datetime.datetime.fromisoformat(match["date"] or f"{text}-01")
+        return datetime.datetime.fromisoformat(text.replace("/", "-") if match["date"] else f"{text}-01")
     if match["time"]:
         return _clock(text)
     if match["duration"]:

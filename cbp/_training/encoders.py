@@ -122,7 +122,7 @@ class Encoders:
 
     def continued(self, component: Component, config: ResolvedConfig) -> Component:
         """A component of the model that is `init`, to be trained further by these settings."""
-        component = with_new_categories(component, self.options.init._state.schema, self.data.schema)
+        component = with_new_categories(component, self.options.init._state.schema, self.data.model_schema)
         spec = replace(component.spec, loss=config.loss)
         require_room(config, spec.architecture, self.data)
         self.data.rows.require_usable(spec.inputs, config.dtype, self.data.schema.names)

@@ -26,7 +26,7 @@ def _extended(term: Term, origins: dict[int, dict[int, int | None]]) -> Term:
     last, zeros = {column: i for (column, _), i in places.items()}, len(old)
     features, sources = [], []
     for i, feature in enumerate(old):
-        added = sorted(origins[feature.column].items()) if last.get(feature.column) == i else []
+        added = sorted(origins.get(feature.column, {}).items()) if last.get(feature.column) == i else []
         features += [feature, *(Feature(Shape.ONE_HOT, feature.column, 1.0, -float(code)) for code, _ in added)]
         sources += [
             i,

@@ -8,6 +8,7 @@ import numpy as np
 from cbp import losses
 from cbp._config import activations
 from cbp._config.resolved import ResolvedConfig
+from cbp._data.cycles import PARTS
 from cbp._data.encoding import Encoding, Feature, Shape
 from cbp._data.input_checks import largest_input
 from cbp._data.summary import QUANTILE_LEVELS, Summary
@@ -127,13 +128,20 @@ def _logarithm(column: int, lowest: float, quantiles: Array) -> Feature:
     return Feature(Shape.LOG, column, float(1 / lowest), 0.0, float(1 / max(np.log(quantiles).std(), 1e-12)))
 
 
+def _logged(statistics: Statistics, data: TrainingData, config: ResolvedConfig) -> Array:
+    """For each column: whether its logarithm is its input. A cycle may later go far below what training saw."""
+    is_logged = statistics.suits_logarithm.copy() if config.scale == "log" else np.zeros(data.columns, bool)
+    is_logged[data.model_schema.columns : data.schema.columns] = False
+    return is_logged
+
+
 def _features(
     statistics: Statistics, data: TrainingData, config: ResolvedConfig, centre: Array, factor: Array
 ) -> list[Feature]:
     summary, features = statistics.X, []
     reach = np.fmax(summary.high - centre, centre - summary.low) * factor
     limits = np.where(reach > SOFT_LIMIT, SOFT_LIMIT, TAME_LIMIT).tolist()
-    is_logged = statistics.suits_logarithm if config.scale == "log" else None
+    is_logged = _logged(statistics, data, config)
     for column, has_missing in enumerate(summary.has_missing.tolist()):
         if not summary.weight[column] and summary.weight.any():  # an empty column has nothing to teach
             continue
@@ -141,7 +149,7 @@ def _features(
             features += [Feature(Shape.ONE_HOT, column, 1.0, -float(code)) for code in data.one_hot_codes(column)]
         elif config.scale in BENT_SCALES:
             features.append(Feature(Shape.SOFT, column, 1 / limits[column], 0.0, limits[column]))
-        elif is_logged is not None and is_logged[column]:
+        elif is_logged[column]:
             features.append(_logarithm(column, summary.low[column] * factor[column], statistics.quantiles[:, column]))
         else:
             features.append(Feature(Shape.LINEAR, column))
@@ -181,10 +189,12 @@ def fit_inputs(
             centre[timed], factor[timed] = (
                 part[timed] for part in _affine(summary, summary.mean, summary.deviation, config.bias)
             )
+        # Rows may cover a mere sliver of a cycle, as those at noon and midnight do of the day's sine.
+        for column, (_, name) in enumerate(data.model_schema.cycles, data.model_schema.columns):
+            factor[column] = min(factor[column], 4 / PARTS[name].width)
         coded = list(schema.categories)
         centre[coded], factor[coded] = 0, 1
-        if config.scale == "log":  # centring would lose the digits of the smallest values
-            centre[statistics.suits_logarithm] = 0
+        centre[_logged(statistics, data, config)] = 0  # centring would lose the digits of the smallest values
         typical = summary.mean if config.scale in (False, "standard", "log") or not centre.any() else centre
         fill = (typical - centre) * factor
         fill[coded] = -1

@@ -15,7 +15,7 @@ def with_cycles(x: Value, cycles: Cycles) -> Value:
     """The row, and then its cycles' columns."""
     table = x.graph.table
     steps = [[table("cycle_step", coefficient) for coefficient in step] for step in cycles.steps]
-    counts = stepped(x.take(table("clock", cycles.sources)), steps, _floor)
-    frequency = table("frequency", cycles.frequency)
-    added = where(frequency > 0, (counts * frequency + table("shift", cycles.shift)).sin(), counts)
-    return x.graph.join(x, added)
+    seconds, frequency = x.take(table("clock", cycles.sources)), table("frequency", cycles.frequency)
+    counts = stepped(seconds, steps, _floor)
+    angles = (counts + (seconds - _floor(seconds))) * frequency + table("shift", cycles.shift)
+    return x.graph.join(x, where(frequency > 0, angles.sin(), counts))

@@ -40,6 +40,7 @@ CELLS = {
     "UTC text": ([text and f"{text}.000Z" for text in TEXTS], "date", SECONDS),
     "days": (DAYS, "date", np.floor(np.divide(SECONDS, 86400)) * 86400),
     "days as text": ([day and str(day) for day in DAYS], "date", np.floor(np.divide(SECONDS, 86400)) * 86400),
+    "year first": (["1970/01/02", "1970/02/01 00:01:00"], "date", [86400, 31 * 86400 + 60]),
     "months": (["1970-02", "1971-01"], "date", [31 * 86400, 365 * 86400]),
     "clocks": (CLOCKS, "time", np.mod(SECONDS, 86400)),
     "clocks as text": (["9:05", "23:59:58", None], "time", [32700, 86398, np.nan]),
@@ -185,6 +186,15 @@ def test_cycles_and_a_trend_go_on_into_the_future(rows, step, options):
     assert cbp.train(X[:past], y[:past], **options).score(X[past:], y[past:]) > 0.9
 
 
+@pytest.mark.parametrize("options", [{"effort": 0.2}, {"hidden": 8}, {"hidden": 8, "scale": "log"}], ids=str)
+@pytest.mark.parametrize(("step", "later"), [("12h", "6h"), ("6MS", "91D"), ("86401s", "9h")])
+def test_a_time_between_those_of_training_gets_a_value_like_theirs(step, later, options):
+    t = pd.date_range("2010-01-01", periods=60, freq=step)
+    t = t.insert(0, t[0] + pd.Timedelta(seconds=int(step == "86401s")))  # close enough for the day's cycle
+    y = 10 + np.arange(61) % 2 + np.random.default_rng(0).normal(0, 0.3, 61)
+    assert_allclose(cbp.train(t, y, **options).predict(t[1:-1] + pd.Timedelta(later)), 10.5, atol=2)
+
+
 def test_a_time_of_day_wraps_round_at_midnight():
     minutes = np.random.default_rng(0).integers(0, 1440, 600)
     X, y = [f"{minute // 60}:{minute % 60:02}" for minute in minutes], (minutes < 300) | (minutes >= 1320)
@@ -259,6 +269,14 @@ def test_a_model_with_dates_is_trained_further(mixed):
     assert model.calibrate(X, y).score(X, y) > 0.8
 
 
+def test_a_model_with_dates_learns_a_new_category(mixed):
+    model, X, y = mixed
+    new = X[:40].assign(town="new")
+    further = cbp.train(new, y[:40], init=model, optimizer=cbp.Adam(1e-12), epochs=1)
+    assert not further.outside(new).any()
+    assert_allclose(further.predict(X), model.predict(X), atol=1e-3)
+
+
 def test_a_checkpoint_resumes_with_dates(tmp_path):
     X, y = shop(100, "D")
     options = {"optimizer": cbp.Adam(), "epochs": 6, "validation": 0.2}
@@ -276,6 +294,15 @@ def test_the_jacobian_is_for_each_second():
     model, rows = fit(X, y, dtype="float64"), X[:9].assign(when=X["when"][:9] + pd.Timedelta(seconds=30))
     after, before = (model.predict(rows.assign(when=rows["when"] + pd.Timedelta(seconds=s))) for s in (5, -5))
     assert_allclose(model.jacobian(rows)[:, 0, 0], (after - before) / 10, rtol=1e-4)
+
+
+def test_autograd_by_a_date_gives_the_jacobian():
+    torch = pytest.importorskip("torch")
+    X, y = shop(900, "1499min")
+    model = fit(X, y, dtype="float64")
+    rows = torch.tensor(model.encode(X), requires_grad=True)
+    model.to_torch()(rows).sum().backward()
+    assert_allclose(rows.grad, model.jacobian(X)[:, 0], rtol=1e-6)
 
 
 def test_the_exports_count_the_cycles_too(mixed, tmp_path):
