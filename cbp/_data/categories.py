@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 
 from cbp._data.columns import Column
+from cbp._data.missing import warn
 from cbp._data.row_error import RowError
 from cbp._data.times import EXAMPLES, PLURALS, TimeKind, read_time
 from cbp._data.values import Value, folded, is_date, is_number, numeric_values, parse_text, plain_value
 from cbp._utils.checks import Array
+from cbp.errors import DataWarning
 
 MOST_VALUES = 50_000  # remembered for a column
 MOST_CODES = 1000
 RARE_ROWS, RARE_SHARE = 5, 0.01  # a rare value is under both
 IDENTIFIER_ROWS, IDENTIFIER_SHARE = 20, 0.9  # in fewer rows, even a category's values may all differ
 UNSEEN = -1
+SHORT_CODE = 2  # letters, up to which case often has a meaning, as in "mW" and "MW"
 
 AS_CATEGORIES = "if its values are categories, give it a categorical type"
 DATE_REMEDY = "convert it with its format named, as pandas.to_datetime(column, format='%d/%m/%Y') does"
@@ -156,7 +159,7 @@ class ValueCounts:
                 return {}
             self._require_categories(place)
         counts = _join_spellings(self.counts)
-        return _assign_codes(counts if self.is_categorical else _without_slips(counts), self.rows, 0, in_detail)
+        return _assign_codes(counts if self.is_categorical else _without_slips(counts, place), self.rows, 0, in_detail)
 
     def extend(self, known: Mapping[Value, int]) -> dict[Value, int]:
         """`known`, with further codes for values that are new, or that shared a code and are common in these rows."""
@@ -190,12 +193,22 @@ def _join_spellings(counts: Mapping[Value, int]) -> dict[Value, int]:
     return joined
 
 
-def _without_slips(counts: dict[Value, int]) -> dict[Value, int]:
+def _without_slips(counts: dict[Value, int], place: str) -> dict[Value, int]:
     """A rare text joins the one common value from which it differs only in case or width, as it would at prediction."""
-    for spellings in CategoryMatcher(counts).lookalikes.values():
+    apart = []
+    for form, spellings in CategoryMatcher(counts).lookalikes.items():
         common = [text for text in spellings if counts[text] >= RARE_ROWS]
         if len(common) == 1 < len(spellings):
             counts[common[0]] = sum(map(counts.pop, spellings))
+        elif len(common) > 1 and len(form) > SHORT_CODE:
+            apart.append(common)
+    if apart:
+        listed = " and ".join(f"{text!r:.60} ({counts[text]:,} rows)" for text in apart[0])
+        warn(
+            f"{place} has values that differ only in letter case or width, such as {listed}, which stay separate "
+            "categories; spell them alike, or give the column a categorical type if they do differ",
+            DataWarning,
+        )
     return counts
 
 

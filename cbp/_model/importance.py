@@ -30,8 +30,11 @@ def chosen(rows: LocalDataset, count: int) -> LocalDataset:
 
 
 def _output_units(targets: Array) -> Array:
-    """Several outputs of a regression count alike, whatever their units. A single one keeps its own."""
-    deviation = targets.std(axis=0) if targets.shape[1:] > (1,) else np.ones(1)
+    """Several outputs of a regression count alike, whatever their units. A single one keeps its own, if squares fit."""
+    size = np.abs(targets).max(axis=0).astype(np.float64) + 1e-300
+    if targets.shape[1:] <= (1,) and 1e-100 < size.max() < 1e100:
+        return np.ones(1)
+    deviation = np.atleast_1d((targets / size).std(axis=0) * size)
     return np.where(deviation > 0, deviation, 1)
 
 

@@ -138,6 +138,9 @@ class ModelPredictor:
             within, squares = (type(X)((own, X.indices, X.indptr), shape=X.shape) for own in (data, squares))
         else:
             within, squares = _clipped(dense(X), low, high)
+            if dates := [column for column, kind in self.state.schema.times.items() if kind == "date"]:
+                # The future drifts like a random walk, whose variance grows in step with time.
+                squares[:, dates] = np.maximum(squares[:, dates], np.sqrt(squares[:, dates]))
         return within, np.minimum(np.sqrt(squares.sum(axis=1)), FARTHEST)
 
     def interval(self, X: Matrix, level: float) -> tuple[Array, Array]:

@@ -1,12 +1,15 @@
 """Finds the new categories and far numbers in some rows, and warns of them."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from cbp._data import missing
 from cbp._data.matrix import Matrix, chunks, is_sparse
+from cbp._data.schema import Schema
 from cbp._model.state import ModelState
+from cbp._nn.dataset import Dataset, LocalDataset
 from cbp._utils.checks import Array
 
 FAR = 10  # widths of the training range
@@ -37,15 +40,30 @@ def count_beyond(X: Matrix, limits: Array, index: Array | None = None) -> Array 
     return np.sum(found, axis=0) if found else None
 
 
+def warn_of_beyond(counts: Array, schema: Schema, name: str, warn: Callable[..., None] = missing.warn) -> None:
+    new, coded = np.zeros_like(counts), list(schema.categories)
+    new[coded] = counts[coded]
+    far = f"{name} has values beyond the training range by over {FAR} times its width, as if the unit had changed:"
+    missing.warn_of_columns(far, counts - new, schema.names, warn)
+    unseen = f"{name} has categories that training did not see, which get neutral inputs:"
+    missing.warn_of_columns(unseen, new, schema.names, warn)
+
+
+def _count_part(limits: Array, rows: LocalDataset) -> Array:
+    X = rows.X[:, : limits.shape[1]] if rows.X.shape[1] > limits.shape[1] else rows.X
+    counts = count_beyond(X, limits, rows.index)
+    return np.zeros(limits.shape[1], np.int64) if counts is None else counts
+
+
+def check_training_rows(state: ModelState, rows: Dataset, name: str) -> None:
+    """Warns of the surprises in rows that were passed to `train`, which may lie on a cluster."""
+    warn_of_beyond(rows.compute(sum, rows.keep(functools.partial(_count_part, limits(state)))), state.schema, name)
+
+
 def checked(
     state: ModelState, X: Matrix, index: Array | None = None, warn: Callable[..., None] = missing.warn
 ) -> Matrix:
     """Rows that the schema has read, imputed, with a warning for each kind of surprise in those in `index`."""
     if (counts := count_beyond(X, limits(state), index)) is not None:
-        new, coded = np.zeros_like(counts), list(state.schema.categories)
-        new[coded] = counts[coded]
-        far = f"X has values beyond the training range by over {FAR} times its width, as if the unit had changed:"
-        missing.warn_of_columns(far, counts - new, state.schema.names, warn)
-        unseen = "X has categories that training did not see, which get neutral inputs:"
-        missing.warn_of_columns(unseen, new, state.schema.names, warn)
+        warn_of_beyond(counts, state.schema, "X", warn)
     return state.imputed(X, index, warn)

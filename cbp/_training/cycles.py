@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cbp._data.cycles import DAY, HOUR, WEEK, YEAR
+from cbp._data.cycles import DAY, HOUR, PARTS, WEEK, YEAR, Cycles
 from cbp._data.schema import Schema
 from cbp._data.times import TimeKind
 from cbp._nn.dataset import LocalDataset
@@ -14,6 +14,7 @@ from cbp._utils.checks import Array
 
 SAMPLE_ROWS = 20_000
 SLACK = 0.9  # on every length, for clocks that change, months that differ, and a last period that is not quite full
+SLIVER = 0.1  # of a part's whole range
 # The parts, their period, and the periods that the data must span. In fewer, the parts would only tell the trend again.
 RULES = (
     (("minute",), HOUR, 3),
@@ -25,6 +26,12 @@ RULES = (
 )
 
 
+def _varies(name: str, seconds: Array) -> bool:
+    """Dates that are all in November have much the same year's cosine, so its weights would stay random."""
+    part, values = PARTS[name], Cycles([(0, name)]).appended(seconds[:, None])[:, 1]
+    return bool(np.ptp(values) > (0 if part.categories else SLIVER * part.width))
+
+
 def _parts(kind: TimeKind, seconds: Array) -> list[str]:
     """A cycle is left out if the data is too short for it, or too coarse: monthly rows tell nothing of weekdays."""
     distinct = np.unique(seconds[np.isfinite(seconds)])
@@ -33,7 +40,8 @@ def _parts(kind: TimeKind, seconds: Array) -> list[str]:
     step = np.diff(distinct).min()
     span = 2 * DAY if kind == "time" else distinct[-1] - distinct[0] + step
     rules = RULES if kind == "date" else RULES[:2] if kind == "time" else RULES[1:3]
-    return [name for names, period, count in rules if step < SLACK * period <= span / count for name in names]
+    names = [name for names, period, count in rules if step < SLACK * period <= span / count for name in names]
+    return [name for name in names if _varies(name, distinct)]
 
 
 def _sample(share: float, columns: list[int], rows: LocalDataset) -> Array:

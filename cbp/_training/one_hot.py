@@ -36,6 +36,17 @@ def _one_hot_codes(schema: Schema, is_summarised: bool, parts: list[list[Array]]
     return codes
 
 
+def unseen_cycle_codes(data: TrainingData) -> set[tuple[int, int]]:
+    """The columns and codes of the hours, weekdays and months that no row has."""
+    rows, first = data.rows, data.model_schema.columns
+    cycles = replace(data.schema, categories={at: own for at, own in data.schema.categories.items() if at >= first})
+    if not cycles.categories:
+        return set()
+    parts: list[list[Array]] = rows.compute(list, rows.keep(functools.partial(_code_counts, cycles)))
+    columns = zip(cycles.categories, *parts, strict=True)
+    return {(at, code) for at, *counts in columns for code in np.flatnonzero(sum(counts) == 0).tolist()}
+
+
 def with_common_codes(data: TrainingData) -> TrainingData:
     rows, schema = data.rows, data.schema
     if not schema.categories:

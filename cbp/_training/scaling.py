@@ -13,6 +13,7 @@ from cbp._data.encoding import Encoding, Feature, Shape
 from cbp._data.input_checks import largest_input
 from cbp._data.summary import QUANTILE_LEVELS, Summary
 from cbp._nn.dataset import Dataset
+from cbp._training.one_hot import unseen_cycle_codes
 from cbp._training.prepare import TrainingData
 from cbp._utils.checks import Array
 
@@ -189,7 +190,7 @@ def fit_inputs(
             centre[timed], factor[timed] = (
                 part[timed] for part in _affine(summary, summary.mean, summary.deviation, config.bias)
             )
-        # Rows may cover a mere sliver of a cycle, as those at noon and midnight do of the day's sine.
+        # Most rows may lie in a sliver of a cycle, as those of a daily job do, and later ones anywhere in it.
         for column, (_, name) in enumerate(data.model_schema.cycles, data.model_schema.columns):
             factor[column] = min(factor[column], 4 / PARTS[name].width)
         coded = list(schema.categories)
@@ -207,9 +208,10 @@ def fit_inputs(
             rows.require_usable(encoding, config.dtype, schema.names)
     zeros = _is_constant(summary) & (summary.high == centre)
     if features:
+        unseen = unseen_cycle_codes(data)
         zeros = np.array(
             [
-                not summary.low[column] <= -offset <= summary.high[column]  # such as Sunday, among working days
+                (column, -offset) in unseen or not summary.low[column] <= -offset <= summary.high[column]
                 if shape == Shape.ONE_HOT
                 else zeros[column] and shape in (Shape.LINEAR, Shape.SOFT)
                 for shape, column, _, offset, _ in features

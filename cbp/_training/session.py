@@ -7,6 +7,7 @@ from typing import Protocol
 
 from cbp._config.options import Options
 from cbp._model.state import ModelState
+from cbp._model.surprises import check_training_rows
 from cbp._training.auto.defaults import Defaults
 from cbp._training.auto.plain import PlainSearch
 from cbp._training.auto.warm_start import InitSearch
@@ -64,6 +65,8 @@ def fit(
         from cbp._training.checkpoint import Checkpoint
 
         checkpoint = Checkpoint(data, options)
+    if isinstance(options.init, Model):
+        check_training_rows(options.init._state, data.rows, "X")
     data = with_typical_values(data, options)
     if not options.is_exact:
         data = replace(data, rows=with_copies_grouped(data.rows, list(data.schema.categories)))
@@ -88,5 +91,7 @@ def fit(
         raise Interrupted(Model(search.state())) from None
     finally:
         runner.progress.close()
+    if data.validation and not isinstance(options.validation, float):
+        check_training_rows(model._state, data.validation, "validation's X")
     _warn_of_a_missed_goal(model, options.goal)
     return model

@@ -31,6 +31,9 @@ def _read(model: Model, X: Any, y: Any, output: Any, plot: str) -> list[tuple[st
     canvas.require_model(model, plot)
     model._require_task(f"plot.{plot}", "classification", "multilabel")
     names, predicted, truth = read_chances(model, X, y, output)
+    is_ours_to_choose = plot == "precision_recall" and output is None and model.task == "classification"
+    if is_ours_to_choose and len(names) == 1 and 0.5 < truth.mean() < 1:  # any model looks good on the common class
+        names, predicted, truth = read_chances(model, X, y, np.asarray(model.classes).tolist()[0])
     mixed = np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0))
     if not len(mixed):
         raise ValueError(f"plot.{plot} needs both positive and negative rows, and y lacks one kind for {names[:20]}")
@@ -102,7 +105,7 @@ def precision_recall(model: Model, X: Any, y: Any, *, output: Any = None, ax: "A
         model: A classification or multilabel model.
         X: Rows that training has not seen.
         y: Their true classes or labels.
-        output: The positive class; for multilabel, a label's name or number. By default the second of two classes,
+        output: The positive class; for multilabel, a label's name or number. By default the rarer of two classes,
             and otherwise each one against the rest.
         ax: Where to draw; by default on a new figure.
 

@@ -40,7 +40,39 @@ def test_a_rare_spelling_joins_the_common_one_in_training():
         return set(fit(plans)._state.schema.categories[0])
 
     assert known(4) == {"pro", "free"}
-    assert known(5) == known(4, "category") == {"PRO", "pro", "free"}
+    with pytest.warns(cbp.DataWarning, match=r"letter case.*'PRO' \(5 rows\) and 'pro' \(248 rows\)"):
+        assert known(5) == {"PRO", "pro", "free"}
+    assert known(4, "category") == known(5, "category") == {"PRO", "pro", "free"}
+
+
+def test_dates_written_as_numbers_are_pointed_out():
+    days = pd.date_range("2007-11-11", periods=ROWS).strftime("%Y%m%d").astype(int).to_numpy()
+    for column in (days, np.r_[np.nan, days[1:]]):
+        with pytest.warns(cbp.DataWarning, match="column 'day' of X looks like dates written as 20090324"):
+            fit({"day": column})
+    for column in (20071111 + np.arange(ROWS), days + 0.5, days * 10):
+        fit({"day": column})
+
+
+def test_rows_for_init_and_validation_are_checked_too():
+    model, near, far = fit(PLANS), PLANS.assign(size=10.9), PLANS.assign(size=11.1)
+    cbp.train(near.assign(plan="team"), Y, init=model, epochs=1)  # which learns the new category
+    fit(PLANS, validation=(near, Y))
+    with pytest.warns(cbp.DataWarning, match=r"^X has values beyond.*'size' \(500 rows\)"):
+        cbp.train(far, Y, init=model, epochs=1)
+    with pytest.warns(cbp.DataWarning, match=r"^validation's X has values beyond.*'size' \(500 rows\)"):
+        fit(PLANS, validation=(far, Y))
+    with pytest.warns(cbp.DataWarning, match=r"^validation's X has categories.*'plan' \(500 rows\)"):
+        fit(PLANS, validation=(near.assign(plan="team"), Y))
+
+
+def test_single_rows_of_partial_fit_widen_what_counts_as_far():
+    model = fit(NUMBERS)
+    for size in (0.5, 0.5, 9):
+        model.partial_fit(np.array([[size, 105.0]]), [1.0])
+    model.predict(np.array([[98, 105.0]]))
+    with pytest.warns(cbp.DataWarning, match="beyond"):
+        model.predict(np.array([[100, 105.0]]))
 
 
 def test_a_name_in_another_case_is_told_so():

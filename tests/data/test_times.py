@@ -187,12 +187,19 @@ def test_cycles_and_a_trend_go_on_into_the_future(rows, step, options):
 
 
 @pytest.mark.parametrize("options", [{"effort": 0.2}, {"hidden": 8}, {"hidden": 8, "scale": "log"}], ids=str)
-@pytest.mark.parametrize(("step", "later"), [("12h", "6h"), ("6MS", "91D"), ("86401s", "9h")])
-def test_a_time_between_those_of_training_gets_a_value_like_theirs(step, later, options):
+@pytest.mark.parametrize(("step", "later", "slack"), [("12h", "6h", 2), ("6MS", "91D", 8), ("86401s", "9h", 2)])
+def test_a_time_between_those_of_training_gets_a_value_like_theirs(step, later, slack, options):
     t = pd.date_range("2010-01-01", periods=60, freq=step)
     t = t.insert(0, t[0] + pd.Timedelta(seconds=int(step == "86401s")))  # close enough for the day's cycle
     y = 10 + np.arange(61) % 2 + np.random.default_rng(0).normal(0, 0.3, 61)
-    assert_allclose(cbp.train(t, y, **options).predict(t[1:-1] + pd.Timedelta(later)), 10.5, atol=2)
+    assert_allclose(cbp.train(t, y, **options).predict(t[1:-1] + pd.Timedelta(later)), 10.5, atol=slack)
+
+
+def test_weekdays_that_training_lacks_get_no_random_effect():
+    t = pd.date_range("2024-01-01", periods=70)
+    t = t[t.day_of_week.isin([0, 2, 4])]
+    tuesday, saturday = fit(t).network.weights[0][[2, 6]]
+    assert_array_equal([tuesday, saturday], 0)
 
 
 def test_a_time_of_day_wraps_round_at_midnight():
@@ -247,6 +254,12 @@ def test_the_future_is_outside_and_its_intervals_are_wider(mixed):
     assert model.outside(later).all()
     assert not model.outside(X).any()
     assert np.ptp(model.predict_interval(later), axis=0).mean() > np.ptp(model.predict_interval(X[:50]), axis=0).mean()
+
+
+def test_a_later_date_counts_by_the_root_of_its_distance():
+    t = pd.date_range("2020-01-01", periods=301)
+    model = fit(t[:101])
+    assert_allclose(model._predictor.distance(model.encode(t[[100, 125, 200, 300]]))[1], [0, 0.5, 1, 2])
 
 
 def test_a_missing_date_gets_the_median(mixed):

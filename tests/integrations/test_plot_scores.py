@@ -79,6 +79,12 @@ def test_a_long_curve_keeps_its_shape_in_few_points():
     assert np.trapezoid(up, across) == pytest.approx(metrics.roc_auc_score(y, x), abs=1e-5)
 
 
+def test_precision_and_recall_are_of_the_rarer_class():
+    x, y = drawn(np.linspace(0.4, 0.99, 300))
+    title = cbp.plot.precision_recall(echo(), x, y).get_title()
+    assert title == f"“0”: average precision {metrics.average_precision_score(1 - y, -x):.3f}"
+
+
 def test_a_number_chooses_a_class_and_never_a_place():
     x, y = drawn(np.linspace(0.01, 0.7, 300))
     title = cbp.plot.precision_recall(echo([1, 2]), x, y + 1, output=1).get_title()

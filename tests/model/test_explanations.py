@@ -162,6 +162,14 @@ def test_importance_is_the_mean_rise_over_every_other_rows_value(trained):
         assert found[column] == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.parametrize("outputs", [1, 2])
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_importance_where_squares_of_y_would_not_fit(unit, outputs):
+    y = X[:, :outputs] + 2 * X[:, 2:3]
+    usual, extreme = (cbp.train(X, y * one, hidden=(), optimizer="lm").importance(X, y * one) for one in (1, unit))
+    assert extreme[2] == pytest.approx(usual[2] / (y.var() if outputs == 1 else 1), rel=1e-3)
+
+
 def test_a_sample_of_long_data_keeps_a_rare_class(monkeypatch):
     rows = np.random.default_rng(1).normal(size=(20_000, 2))
     model, y = cbp.Model.from_layers([[[6.0], [0.0]]], [[-18.0]], "tanh", classes=[False, True]), rows[:, 0] > 3
