@@ -48,7 +48,7 @@ def times_of_array(array: Array) -> Times | None:
 
 def spell_dates(numbers: Array) -> bool:
     """Whether some numbers all look like 20250403, as a file's reader leaves such dates."""
-    if not ((first := numbers[:100]) > 19e6).any() or (first > 21e6).any():
+    if not ((first := numbers[:100].astype(np.float64)) > 19e6).any() or (first > 21e6).any():
         return False
     distinct = np.unique(numbers[~np.isnan(numbers)]).tolist()
     return len(distinct) > 2 and all(19e6 < one < 21e6 and read_time(f"{one:.15g}T00") for one in distinct)
