@@ -95,7 +95,8 @@ class Architecture:
 
     def draw(self, seed: int, member: int = 0) -> Array:
         """Random starting parameters, the same in both precisions to rounding."""
-        parameters, generator, at = np.empty(self.parameter_count, self.dtype), np.random.PCG64([seed, member]), 0
+        parameters = _kernels.load(self.dtype).new_reals(self.parameter_count)
+        generator, at = np.random.PCG64([seed, member]), 0
         for first in range(0, len(parameters), _DRAWN_TOGETHER):
             part = parameters[first : first + _DRAWN_TOGETHER]
             # 16 bits are plenty for a starting weight, and a quarter of the generator's work.

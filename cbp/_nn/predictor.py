@@ -18,9 +18,10 @@ QUICK_ITEMS = 1 << 15  # the answer for fewer numbers is too quick to claim a sh
 
 def new_buffer(architecture: Architecture) -> Array:
     """Room for a network's parameters that a `Predictor` can read: on a cache line, with spare items at the end."""
-    count = architecture.parameter_count + _kernels.load(architecture.dtype).WEIGHT_SLACK
-    room = np.zeros(count + 16, architecture.dtype)
-    return room[-room.__array_interface__["data"][0] % 64 // room.itemsize :][:count]
+    engine, count = _kernels.load(architecture.dtype), architecture.parameter_count
+    buffer = engine.new_reals(count + engine.WEIGHT_SLACK)
+    buffer[count:] = 0
+    return buffer
 
 
 class Predictor:

@@ -220,7 +220,7 @@ cdef class Trainer:
 
     def read(self, int which, bint settled=True):
         """A compact copy. Unless `settled`, weights lack their `pending_decay`, so `write` restores them exactly."""
-        values = new_array((self.epoch.batch.layout.parameters,), REAL, False)
+        values = new_reals(self.epoch.batch.layout.parameters)
         self.transfer(which, values, False, self.epoch.batch.weights.scale if which == 0 and settled else 1)
         return values
 

@@ -201,7 +201,7 @@ cdef class Predictor:
     cdef few_outputs(self, const Inputs* inputs, const real* limits):
         cdef real[STACK_REALS + LINE] stack
         cdef const Layout* layout = &self.row_layout
-        cdef real* scratch = <real*>line_aligned(stack)
+        cdef real* scratch = <real*>aligned(stack, LINE)
         cdef Arena arena
         cdef bint usable
         cdef cnp.npy_intp[2] shape = [inputs.source.rows, layout.top.fan_out]

@@ -2,6 +2,9 @@
 
 cdef int REAL = cnp.NPY_FLOAT64 if sizeof(real) == 8 else cnp.NPY_FLOAT32
 
+cdef enum:
+    HUGE_PAGE = 1 << 21  # bytes
+
 
 @cython.final
 cdef class Arena:
@@ -18,9 +21,9 @@ cdef class Arena:
             raise MemoryError("the network and batch are too large to address")
         # Staggered, so that arrays walked in step do not compete for the same cache sets.
         cdef Py_ssize_t stagger = len(self.arrays) % 8 * 7 * LINE
-        cdef cnp.ndarray array = new_array((count * size + stagger + LINE,), cnp.NPY_UINT8, True)
-        self.arrays.append(array)
-        return <char*>line_aligned(cnp.PyArray_DATA(array)) + stagger
+        cdef char* start
+        self.arrays.append(new_room(count * size + stagger, True, &start))
+        return start + stagger
 
     cdef real* reals(self, Py_ssize_t count) except NULL:
         return <real*>self.zeros(count, sizeof(real))
@@ -44,8 +47,8 @@ cdef inline Py_ssize_t at_most(Py_ssize_t index, Py_ssize_t last) noexcept nogil
     return min(<size_t>index, <size_t>last)
 
 
-cdef inline void* line_aligned(void* at) noexcept nogil:
-    return <char*>at + (-<Py_ssize_t>at & (LINE - 1))
+cdef inline char* aligned(void* at, Py_ssize_t boundary) noexcept nogil:
+    return <char*>at + (-<Py_ssize_t>at & (boundary - 1))
 
 
 cdef cnp.ndarray new_array(tuple shape, int kind, bint zeroed):
@@ -56,6 +59,27 @@ cdef cnp.ndarray new_array(tuple shape, int kind, bint zeroed):
     if zeroed:
         return cnp.PyArray_ZEROS(len(shape), sizes, kind, False)
     return cnp.PyArray_EMPTY(len(shape), sizes, kind, False)
+
+
+cdef cnp.ndarray new_room(Py_ssize_t size, bint zeroed, char** start):
+    """An array with `size` bytes from `start`, which is on a cache line.
+
+    A large one gets whole huge pages. NumPy asks Linux for them, but ragged ends take hundreds of slow faults.
+    """
+    cdef Py_ssize_t boundary = HUGE_PAGE if size >= HUGE_PAGE else LINE
+    cdef cnp.ndarray room = new_array((round_up(size, boundary) + boundary,), cnp.NPY_UINT8, zeroed)
+    start[0] = aligned(cnp.PyArray_DATA(room), boundary)
+    return room
+
+
+def new_reals(Py_ssize_t count):
+    """An uninitialised vector that is placed as the kernels' own are."""
+    if not 0 <= count < 1LL << 56:
+        raise MemoryError("the vector is too large to address")
+    cdef char* start
+    cdef cnp.ndarray room = new_room(count * sizeof(real), False, &start)
+    cdef Py_ssize_t first = start - cnp.PyArray_BYTES(room)
+    return room[first:first + count * sizeof(real)].view(cnp.PyArray_DescrFromType(REAL))
 
 
 cdef void* data_of(array, int kind, Py_ssize_t count) except NULL:
