@@ -196,14 +196,14 @@ cdef inline bint is_ready(const Source* source) noexcept nogil:
     )
 
 
-cdef inline bint runs_into_next_row(const Source* source, const Py_ssize_t* rows) noexcept nogil:
-    """Whether a vector loaded from each of these short rows ends within the next. Spare lanes land in padding."""
+cdef inline bint runs_into_next_rows(const Source* source, const Py_ssize_t* rows) noexcept nogil:
+    """Whether a vector loaded from each of these short rows ends within the matrix. Spare lanes land in padding."""
     cdef Py_ssize_t s, last = 0, columns = source.scaling.columns
-    if 2 * columns < LANES or source.row_stride != columns * source.size:
+    if 4 * columns < LANES or source.row_stride != columns * source.size:
         return False
     for s in range(PANEL):
         last = max(last, rows[s])
-    return last + 1 < source.rows
+    return (source.rows - last) * columns >= LANES
 
 
 cdef void read_strip(const Source* source, const Py_ssize_t* rows, real* staged, real* out) noexcept nogil:
@@ -212,7 +212,7 @@ cdef void read_strip(const Source* source, const Py_ssize_t* rows, real* staged,
     cdef const real* starts[LANES]
     cdef bint ready = is_ready(source)
     cdef int v, lane
-    cdef bint fills_vectors = columns >= LANES or (ready and runs_into_next_row(source, rows))
+    cdef bint fills_vectors = columns >= LANES or (ready and runs_into_next_rows(source, rows))
     if source.row_starts == NULL and not (fills_vectors and source.column_stride == source.size):
         read_dense(source, rows, True, out)
         return

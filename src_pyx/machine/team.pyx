@@ -24,7 +24,7 @@ cdef extern from "pythread.h" nogil:
 # Work is counted in vector multiply-adds; a core does some 6,000 in a microsecond.
 cdef enum:
     WORK_WORTH_A_PHASE = 4_000  # for each thread
-    WORK_WORTH_A_THREAD = 500_000
+    WORK_WORTH_A_THREAD = 300_000
     WORK_BETWEEN_SIGNALS = 100_000_000
     TASK_BITS = 24  # a ticket is a phase's number above a count of tasks
     TASK_MASK = (1 << TASK_BITS) - 1

@@ -52,7 +52,8 @@ cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transp
     cdef Py_ssize_t k, _twice, left = tile.depth, a_stride = tile.a_stride
     cdef int r, v, step, _step, width = panel_width(paired)
 
-    claim_reals(c, rows * PANEL)
+    if transposed and not tile.resume:  # another core may have read this y for the last step's gradient
+        claim_reals(c, rows * PANEL)
     if transposed and tile.resume:
         for r in range(rows):
             for v in range(vectors):
@@ -81,7 +82,6 @@ cdef inline void fixed_tile(const Tile* tile, int rows, int vectors, bint transp
     else:
         while left >= width:
             prefetch_reals(a + a_stride, rows * width)
-            prefetch_reals(a + 2 * rows * width, rows * width)
             for k in range(width // 2):
                 for step in range(2):
                     accumulate(sums, rows, vectors, a + 2 * k + step, width, b, paired)

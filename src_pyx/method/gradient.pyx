@@ -216,14 +216,17 @@ cdef double add_block_gradients(
     cdef const Layer* layer = piece.layer
     cdef const real* part
     cdef vec total
-    cdef Py_ssize_t panel, block, v, rows = piece.end_row - piece.first_row
+    cdef Py_ssize_t panel, block, i, v, at, vectors, rows = piece.end_row - piece.first_row
     cdef double squares = 0
     for panel in range(piece.first_panel, piece.end_panel):
         part = sums + layer.at + panel * layer.panel_stride + piece.first_row * PANEL
-        for v in range(rows * VECTORS):
-            total = load(part + v * LANES)
-            for block in range(1, blocks):
-                total = add(total, load(part + block * stride + v * LANES))
-            store(tile + v * LANES, total)
+        vectors = live_vectors(layer.fan_out - panel * PANEL)
+        for i in range(rows):
+            for v in range(vectors):
+                at = i * PANEL + v * LANES
+                total = load(part + at)
+                for block in range(1, blocks):
+                    total = add(total, load(part + block * stride + at))
+                store(tile + at, total)
         squares += apply_gradient(target, layer, panel, piece.first_row, rows, tile)
     return squares

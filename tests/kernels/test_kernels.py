@@ -148,7 +148,7 @@ def test_layers_of_a_few_units_among_relus(batch, dtype):
     for units in range(1, 6):
         network = cbp.Network([5, 21, units, 160, units], ["relu", "tanh", "relu"], "identity", dtype=dtype, seed=units)
         X, T = rng.normal(size=(batch + 9, 5)), rng.normal(size=(batch + 9, units))
-        oracle, optimizer = Oracle(network), cbp.SGD(0.01)
+        oracle, optimizer = Oracle(network), cbp.SGD(0.002)  # a diverging fit would magnify rounding
         model = cbp.train(X, T, init=network, optimizer=optimizer, epochs=2, batch_size=batch, shuffle=False)
         oracle.minibatch(X, T, optimizer, 2, batch)
         close(flat(model.network), oracle.flat(), dtype)

@@ -22,20 +22,25 @@ typedef BY_PRECISION(__m512, __m512d) vec;
 #define vif_less(a, b, x, y) OP(mask_blend)(COMPARE(a, b, _CMP_LT_OQ), y, x)
 #define vif_equal(a, b, x, y) OP(mask_blend)(COMPARE(a, b, _CMP_EQ_OQ), y, x)
 
-/* log2(LANES) perfect shuffles make a transpose. */
+#define QUARTER (LANES / 4)
+#define PICK_QUARTERS BY_PRECISION(_mm512_shuffle_f32x4, _mm512_shuffle_f64x2)
+
+/* Perfect shuffles make a transpose: first within each quarter of a vector, which is cheaper, then of the quarters. */
 static CYTHON_INLINE void vtranspose(vec *v) {
-#if CBP_DOUBLE
-    static const int64_t zip[] = {0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15};
-#else
-    static const int32_t zip[] = {0, 16, 1, 17, 2,  18, 3,  19, 4,  20, 5,  21, 6,  22, 7,  23,
-                                  8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31};
-#endif
-    __m512i low = _mm512_loadu_si512(zip), high = _mm512_loadu_si512(zip + LANES);
-    for (int round = 0; round < BY_PRECISION(4, 3); round++) {
-        vec t[LANES];
+    vec t[LANES];
+    for (int round = 0; round < BY_PRECISION(2, 1); round++) {
+        for (int i = 0; i < LANES; i += 2) {
+            int from = i / QUARTER * QUARTER + i % QUARTER / 2;
+            t[i] = OP(unpacklo)(v[from], v[from + QUARTER / 2]);
+            t[i + 1] = OP(unpackhi)(v[from], v[from + QUARTER / 2]);
+        }
+        for (int i = 0; i < LANES; i++) v[i] = t[i];
+    }
+    for (int round = 0; round < 2; round++) {
         for (int i = 0; i < LANES / 2; i++) {
-            t[2 * i] = OP(permutex2var)(v[i], low, v[i + LANES / 2]);
-            t[2 * i + 1] = OP(permutex2var)(v[i], high, v[i + LANES / 2]);
+            int from = i + i / QUARTER * QUARTER;
+            t[i] = PICK_QUARTERS(v[from], v[from + QUARTER], 0x88);
+            t[i + LANES / 2] = PICK_QUARTERS(v[from], v[from + QUARTER], 0xDD);
         }
         for (int i = 0; i < LANES; i++) v[i] = t[i];
     }
