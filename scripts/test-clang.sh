@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# The kernel tests, built by Clang. AVX-512 is compiled but not run. Needs an x86-64 processor with AVX2.
+# The kernel tests, built by Clang, for each instruction set that this x86-64 processor can run.
 source "$(dirname "$0")/common.sh"
 
 CC=clang LDSHARED="clang -shared" build_kernels baseline avx2 avx512
-for isa in baseline avx2; do
+for isa in $(python -c "import cbp; print(*cbp.info()['available_isas'])"); do
     CBP_ISA=$isa python "${kernel_tests[@]}"
 done
