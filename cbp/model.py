@@ -14,7 +14,7 @@ import numpy as np
 from cbp import _kernels
 from cbp._config.activations import Activation, OutputActivation
 from cbp._config.resolved import Auto, Task
-from cbp._data.matrix import Matrix, dense
+from cbp._data.matrix import Matrix, dense, is_sparse
 from cbp._data.missing import count_missing
 from cbp._data.row_error import RowError
 from cbp._model.prediction import ModelPredictor
@@ -557,14 +557,15 @@ class Model:
         """
         stream, self._stream = self._stream, None  # so that an error or Ctrl-C drops it
         if stream and sample_weight is None and stream.try_row(X, y):
-            self._state, self._stream = stream.state, stream
+            self._state = self._predictor.state = stream.state
+            self._stream = stream
             return self
         from cbp._model.partial_fit import one_more_pass
         from cbp._model.stream import Stream
 
         rows = self._state.weighting.rows
         self._adopt(one_more_pass(self._state, X, y, sample_weight))
-        if sample_weight is None and self._state.weighting.rows == rows + 1:
+        if sample_weight is None and self._state.weighting.rows == rows + 1 and not is_sparse(X):
             self._stream = Stream(self._state)
         return self
 

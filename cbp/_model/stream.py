@@ -45,17 +45,19 @@ class Stream:
 
     def _take_y(self, y: Any) -> bool:
         target, weighting = self.state.target, self.state.weighting
-        is_single = y.shape == (1,) if type(y) is np.ndarray else type(y) is list and len(y) == 1
-        value: Any = None if target.shape or not is_single else y[0] if type(y) is list else y.item()
+        value = None if target.shape else _only_value(y)
         if self.numbers and type(value) in (int, str, bool, float) and value in self.numbers:
             self.y[0] = self.numbers[value]
         elif target.classes is None and type(value) in (int, float):
+            if not self.low < value < self.high:
+                return False
             self.y[0, 0] = value
-            return self.low < value < self.high
         else:
             target.require_same_columns(y)
-            y = target.encode(read_labelled(y, None)[0])
-            if len(y) != 1 or not self.low < y.min() <= y.max() < self.high:
+            if len(y := read_labelled(y, None)[0]) != 1:
+                return False
+            y = target.encode(y)
+            if not self.low < y.min() <= y.max() < self.high:
                 return False
             self.y[:] = y
         if weighting.class_weights is not None:
@@ -96,6 +98,13 @@ class Stream:
             np.fmax(high, X, high)
         self.state = recorded(state, 1, losses[0], start)
         return True
+
+
+def _only_value(y: Any) -> Any:
+    """Of a list or an array of length 1; otherwise None."""
+    if type(y) is np.ndarray:  # `item` would turn a time into an integer
+        return y.item() if y.shape == (1,) and y.dtype.kind not in "mM" else None
+    return y[0] if type(y) is list and len(y) == 1 else None
 
 
 def _ordinary_targets(state: ModelState) -> tuple[float, float]:

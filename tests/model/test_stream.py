@@ -1,10 +1,12 @@
 """One row after another gives what separate passes give."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 
 import cbp
 from cbp._model.partial_fit import say
@@ -61,6 +63,8 @@ def test_a_stream_has_the_bits_of_a_model_that_is_reopened_for_each_row(case):
         ([[0.0, 0, 0]], [-1.0], "reach only 0"),
         ([[0.0, 0, 0]], [1e30], "too large"),
         ([[0.0, 0, 0]], ["one"], "holds text"),
+        ([[0.0, 0, 0]], [10**400], "must hold numbers"),
+        ([[0.0, 0, 0]], np.array([1], "m8[ns]"), "holds durations"),
         ([[0.0, 0, 0]], [1.0, 2.0], "X has 1 rows, but y has 2"),
         ([[0.0, 0]], [1.0], "2 columns"),
     ],
@@ -78,6 +82,23 @@ def test_a_stream_follows_edits_to_the_weights():
     model = cbp.train(X, AMOUNTS, hidden=4, optimizer=cbp.SGD(1e-9), epochs=1).partial_fit(X[:1], AMOUNTS[:1])
     model.network.parameters[:] = 0.25
     np.testing.assert_allclose(model.partial_fit(X[:1], AMOUNTS[:1]).network.parameters, 0.25, atol=1e-6)
+
+
+def test_explanations_know_the_range_that_a_stream_has_widened():
+    model = cbp.train(X, AMOUNTS, hidden=4, optimizer=cbp.Adam(), epochs=1).partial_fit(X[:1], AMOUNTS[:1])
+    model.partial_fit(X[:1] + 30, AMOUNTS[:1])
+    with warnings.catch_warnings(action="error"):
+        model.explain(X[:1] + 200, X[:3])
+        model.importance(X[:3] + 200, AMOUNTS[:3])
+    with pytest.warns(cbp.DataWarning, match="beyond the training range"):
+        model.explain(X[:1] + 500, X[:3])
+
+
+def test_a_sparse_row_starts_no_stream():
+    """No stream could take the next one, and making it costs more than the pass."""
+    model = cbp.train(csr_array(X), AMOUNTS, hidden=4, optimizer=cbp.Adam(), epochs=1)
+    assert model.partial_fit(csr_array(X[:1]), AMOUNTS[:1])._stream is None
+    assert model.partial_fit(X[:1], AMOUNTS[:1])._stream is not None
 
 
 @pytest.mark.parametrize("rows", [1, 7, 500])
