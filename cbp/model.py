@@ -6,6 +6,7 @@ What only some members need is imported by them, which keeps `import cbp` quick.
 import io
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast, overload
 
@@ -98,6 +99,7 @@ class Model:
     def _adopt(self, state: ModelState) -> None:
         self._state, self._predictor, self._low = state, ModelPredictor(state), state.low
         self._stream: Stream | None = None
+        self._history: History | None = None
         self._first = self._predictor.components[0].terms[0]
         self._takes_arrays_as_they_are = state.is_plain and not (state.schema.categories or state.schema.cycles)
         self._limits, self._is_within = limits(state), _kernels.load(self._first.architecture.dtype).is_within
@@ -147,7 +149,9 @@ class Model:
     @property
     def history(self) -> History:
         """The learning curve, as a `cbp.History`; of an ensemble, that of its first network."""
-        return self._state.history
+        if self._history is None:  # a copy, since `partial_fit` appends to the state's list
+            self._history = replace(self._state.history, loss=list(self._state.history.loss))
+        return self._history
 
     @property
     def validation_score(self) -> float | None:
@@ -558,7 +562,7 @@ class Model:
         stream, self._stream = self._stream, None  # so that an error or Ctrl-C drops it
         if stream and sample_weight is None and stream.try_row(X, y):
             self._state = self._predictor.state = stream.state
-            self._stream = stream
+            self._stream, self._history = stream, None
             return self
         from cbp._model.partial_fit import one_more_pass
         from cbp._model.stream import Stream

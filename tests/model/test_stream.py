@@ -94,6 +94,12 @@ def test_explanations_know_the_range_that_a_stream_has_widened():
         model.explain(X[:1] + 500, X[:3])
 
 
+def test_a_history_that_was_read_stays_as_it_was():
+    model = cbp.train(X, AMOUNTS, hidden=4, optimizer=cbp.Adam(), epochs=2)
+    histories = [model.history, *(model.partial_fit(X[:rows], AMOUNTS[:rows]).history for rows in (5, 1, 1, 1))]
+    assert [len(history.loss) for history in histories] == [2, 3, 4, 5, 6]
+
+
 def test_a_sparse_row_starts_no_stream():
     """No stream could take the next one, and making it costs more than the pass."""
     model = cbp.train(csr_array(X), AMOUNTS, hidden=4, optimizer=cbp.Adam(), epochs=1)
