@@ -67,7 +67,7 @@ def test_a_later_field_of_an_optimizer_counts_only_away_from_its_default(monkeyp
 def test_a_model_as_init_is_known_by_all_its_weights_and_not_by_its_history(is_plain):
     model = cbp.train(X, Y, hidden=2, epochs=1, optimizer=cbp.Adam()) if is_plain else composite.model("regression")
     other = pickle.loads(pickle.dumps(model))
-    other.history.loss.append(1.0)
+    other._state.history.loss.append(1.0)
     assert call_hashes._hash_init(other) == call_hashes._hash_init(model)
     other.networks[-1].parameters[-1] += 1
     assert call_hashes._hash_init(other) != call_hashes._hash_init(model)

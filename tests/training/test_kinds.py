@@ -186,8 +186,8 @@ def test_the_members_of_a_model_work(kind, task):
 @each_kind
 def test_partial_fit_does_not_copy_the_history(kind):
     model = train(kind, "regression")
-    losses = model.history.loss
-    assert model.partial_fit(X[:5], AMOUNTS[:5]).partial_fit(X[:1], AMOUNTS[:1]).history.loss is losses
+    losses = model._state.history.loss
+    assert model.partial_fit(X[:5], AMOUNTS[:5]).partial_fit(X[:1], AMOUNTS[:1])._state.history.loss is losses
 
 
 @pytest.mark.parametrize("y", [WORDS, AMOUNTS > 0])
