@@ -1,4 +1,4 @@
-"""A network's shape, without its weights."""
+"""A network's shape, without its weights. It is not public, but pickles of networks name it in this place."""
 
 import itertools
 import math

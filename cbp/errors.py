@@ -2,6 +2,8 @@
 
 from typing import Any
 
+__all__ = ["DataWarning", "DivergedError", "Interrupted", "TooLargeError"]
+
 
 class DataWarning(UserWarning):
     """Some rows are unlike the training data. The message names the column and a count of rows.

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
+__all__ = ["Epoch", "History"]
+
 StopReason = Literal["epochs", "goal", "patience", "max_time", "callback", "converged", "interrupted"]
 STOP_REASONS = get_args(StopReason)
 

@@ -18,6 +18,8 @@ from cbp._utils import checks, threads
 from cbp._utils.checks import Array, DType
 from cbp.architecture import Architecture
 
+__all__ = ["Backprop", "Network"]
+
 
 class _LayerViews(Sequence[Array]):
     """An array for each layer. Assigning to one copies into it, so `net.weights[0] -= step` works."""

@@ -30,12 +30,10 @@ class _Pass(MiniBatchSolver):
 
     def run(self, rate: float, thread_count: int) -> float:
         """Returns the mean loss."""
-        self.rate, trainer = rate, self.trainer
-        if self.objective.rows == 1:  # slices and threads would cost more than the step
-            trainer.begin(self.epoch, False)
-            trainer.advance(np.array([rate]), 1)
-            self.epoch += 1
-            return trainer.place[2] / self.objective.total_weight
+        if self.objective.rows == 1:
+            self.step_on_only_row(rate)
+            return self.trainer.place[2] / self.objective.total_weight
+        self.rate = rate
         with threads.working:
             while (loss := self.advance(threads.share(thread_count))) is None:
                 pass

@@ -45,7 +45,7 @@ class Stream:
 
     def _take_y(self, y: Any) -> bool:
         target, weighting = self.state.target, self.state.weighting
-        value = None if target.shape else _only_value(y)
+        value: Any = None if target.shape else _only_value(y)
         if self.numbers and type(value) in (int, str, bool, float) and value in self.numbers:
             self.y[0] = self.numbers[value]
         elif target.classes is None and type(value) in (int, float):

@@ -103,6 +103,12 @@ class MiniBatchSolver(Solver):
         self.epoch, self.begun = self.epoch + 1, False
         return loss / self.objective.total_weight
 
+    def step_on_only_row(self, rate: float) -> None:
+        """A whole epoch, if there is one row. The slices and threads of `advance` would cost more than the step."""
+        self.trainer.begin(self.epoch, False)
+        self.trainer.advance(np.array([rate]), 1)
+        self.epoch += 1
+
     def parameters(self) -> Array:
         return self.trainer.read(0)
 

@@ -110,7 +110,5 @@ class RowDescent(Descent):
         """Returns the loss. The user may have edited the weights since the last step."""
         self.row.X[:], self.row.targets[:] = row.X, row.targets
         self.trainer.write(0, parameters)
-        self.trainer.begin(self.epoch, False)
-        self.trainer.advance(np.array([self.rate]), 1)
-        self.epoch += 1
+        self.step_on_only_row(self.rate)
         return self._reported_loss()

@@ -35,8 +35,8 @@ from cbp.sklearn._docstrings import args_from
 from cbp.sklearn._importances import Shuffles
 
 _TINY, _EPSILON = np.finfo(float).tiny, np.finfo(float).epsneg
-ACCEPTED = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
-PICKLING_WORK = 1e11  # a second or two
+_ACCEPTED = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+_PICKLING_WORK = 1e11  # a second or two
 
 
 def _seed(random_state: Any, checkpoint: Any) -> int | None:
@@ -127,7 +127,7 @@ class _Estimator(BaseEstimator):
         """With the model as the bytes of its file, so that a pickle names no inner class, and holds no row."""
         state = dict(super().__getstate__())
         if isinstance(shuffles := state.get("_importances"), Shuffles):
-            is_quick = shuffles.is_in_budget or shuffles.work <= PICKLING_WORK
+            is_quick = shuffles.is_in_budget or shuffles.work <= _PICKLING_WORK
             state["_importances"] = self.feature_importances_ if is_quick else None
         return state | {"model_": self.model_.__getstate__()} if "model_" in state else state
 
@@ -182,14 +182,14 @@ class _Estimator(BaseEstimator):
         X = X if type(X) is np.ndarray else _inputs.from_list(X)
         if (_inputs.is_plain(self, X) and X.dtype.kind in "biuf") or _is_table(X):
             return X
-        return validate_data(self, X, reset=False, **ACCEPTED)
+        return validate_data(self, X, reset=False, **_ACCEPTED)
 
     def _start_afresh(self, X: Any, y: Any) -> Any:
-        for name in ("model_", "feature_names_in_", "_importances"):
+        for name in ("model_", "classes_", "feature_names_in_", "_importances"):
             self.__dict__.pop(name, None)
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        return X if _is_table(X) else validate_data(self, X, **ACCEPTED)
+        return X if _is_table(X) else validate_data(self, X, **_ACCEPTED)
 
     def _train(self, X: Any, y: Any, sample_weight: Any, groups: Any = None, **given: Any) -> None:
         start, passed = time.perf_counter(), {field.name: getattr(self, field.name) for field in fields(self)} | given

@@ -90,7 +90,7 @@ def test_importances_of_sparse_rows():
 
 def test_wide_rows_are_measured_only_on_request(monkeypatch):
     rows = np.random.default_rng(0).normal(size=(600, 400))
-    monkeypatch.setattr("cbp.sklearn.native.PICKLING_WORK", 0)
+    monkeypatch.setattr("cbp.sklearn.native._PICKLING_WORK", 0)
     estimator = CBPRegressor(hidden=4, epochs=30, effort=0.1).fit(rows, rows[:, 7] - rows[:, 300])
     assert isinstance(estimator._importances, _importances.Shuffles)
     assert not hasattr(pickle.loads(pickle.dumps(estimator)), "feature_importances_")
