@@ -10,6 +10,7 @@ import numpy as np
 from cbp import _kernels, losses
 from cbp._config.options import Options
 from cbp._data.groups import read_groups
+from cbp._data.identifiers import named_as_identifiers, require_no_leak
 from cbp._data.lookup import LookupTables
 from cbp._data.schema import Schema, column_stats, open_columns
 from cbp._data.table import library_table, require_same_order, require_separated
@@ -34,6 +35,8 @@ from cbp._utils.checks import Array
 from cbp.model import Model
 from cbp.network import Network
 from cbp.optimizers import MiniBatchOptimizer
+
+LEAK_ROWS = 20_000  # the sample in which an identifier is compared with y
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,9 +221,26 @@ def prepare_from(reader: Reader, options: Options) -> TrainingData:
     return _weight_and_split(reader, schema, target, options)
 
 
+def _sample_columns(columns: list[int], share: float, rows: LocalDataset) -> tuple[Array, Array]:
+    rows = rows.sample_share(share)
+    return rows.X[:, columns] if rows.index is None else rows.X[np.ix_(rows.index, columns)], rows.targets
+
+
+def _check_samples(names: list[Any], parts: list[tuple[Array, Array]]) -> None:
+    require_no_leak(names, *map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _require_no_leaking_id(schema: Schema, rows: Dataset) -> None:
+    if schema.names and (columns := named_as_identifiers(schema)):
+        samples = rows.keep(functools.partial(_sample_columns, columns, LEAK_ROWS / rows.count))
+        rows.compute(functools.partial(_check_samples, [schema.names[at] for at in columns]), samples)
+
+
 def _weight_and_split(reader: Reader, schema: Schema, target: Target, options: Options) -> TrainingData:
     """Reads the rows, applies the class weights, and sets the validation rows aside."""
     rows, class_weights = reader.training_rows(schema, target), None
+    if not isinstance(options.init, Model):  # whose columns are settled
+        _require_no_leaking_id(schema, rows)
     if options.class_weight is not None:
         totals = rows.class_totals(target.outputs)
         class_weights = weights_of_classes(options.class_weight, np.asarray(target.classes), totals)
