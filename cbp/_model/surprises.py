@@ -13,6 +13,21 @@ from cbp._nn.dataset import Dataset, LocalDataset
 from cbp._utils.checks import Array
 
 FAR = 10  # widths of the training range
+WIDE = 100  # columns that start or end at zero, from which X counts as sparse
+NEAR_ZERO = 0.1  # of its width: the most for a sparse column's typical value
+
+
+def _pooled(ranges: Array, typical: Array) -> Array:
+    """The sparse columns of a wide X share one range, since the few values of a rare word say little of its next."""
+    if len(typical) < WIDE:
+        return ranges
+    low, high = ranges
+    is_sparse_column = (low <= 0) & (high >= 0) & (np.abs(typical) <= NEAR_ZERO * (high - low)) & (high < np.inf)
+    if np.count_nonzero(is_sparse_column & ((low == 0) | (high == 0))) < WIDE:
+        return ranges
+    return np.where(
+        is_sparse_column & (low < high), [[low[is_sparse_column].min()], [high[is_sparse_column].max()]], ranges
+    )
 
 
 def limits(state: ModelState) -> Array:
@@ -21,8 +36,9 @@ def limits(state: ModelState) -> Array:
     found = np.full((2, schema.columns), np.inf)
     found[0] = -np.inf
     if state.ranges is not None:
-        low, high = state.ranges
-        with np.errstate(over="ignore"):  # a column that was constant has no width to go by
+        with np.errstate(over="ignore"):
+            low, high = _pooled(state.ranges, state.typical[: schema.columns])
+            # A column that was constant has no width to go by.
             margin = np.where(high - low > 1e-9 * np.abs(high), FAR * (high - low), np.inf)
             found = np.array([low - margin, high + margin])
     found[0, schema.closed_columns(state.weighting.rows)] = 0  # a new category has the code -1

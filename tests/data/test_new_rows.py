@@ -117,6 +117,19 @@ def test_a_constant_column_has_no_width_to_go_by():
     assert np.isfinite(fit(np.c_[NUMBERS, np.full(ROWS, 2024)]).predict([0.5, 105, 2025]))
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("words", [99, 100])
+def test_the_sparse_columns_of_a_wide_matrix_share_their_range(words, form):
+    X = np.c_[np.eye(ROWS, words) * np.geomspace(0.001, 1, words), NUMBERS[:, 0] / 100]
+    model, row = fit(form(X)), np.eye(1, words + 1)
+    if words == 100:
+        model.predict(form(10.9 * row))
+    assert model.outside(form(0.002 * row))
+    for far, column in ((row * (11.1 if words == 100 else 0.012), 0), (0.12 * row[:, ::-1], words)):
+        with pytest.warns(cbp.DataWarning, match=f"unit had changed: column {column} "):
+            model.predict(form(far))
+
+
 def test_every_member_warns_of_nanoseconds_for_microseconds():
     X = pd.DataFrame({"stamp": 1.7e15 + 1e13 * NUMBERS[:, 0]})
     model, wrong = fit(X).calibrate(X, Y), X[:9] * 1000
