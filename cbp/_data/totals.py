@@ -28,10 +28,13 @@ def require_no_total(earlier: Sequence[Array], y: Array, last_row: int) -> None:
     """`y` holds the last rows, and `earlier` the `sums_of` any parts before them."""
     if y.dtype.kind not in "iuf":
         return
+    total = sum((part[0] for part in earlier), y[:-1].sum(axis=0, dtype=float))
+    error, size = abs(y[-1] - total), abs(total)
+    if not np.count_nonzero(error <= ROUNDING * size):
+        return
     parts = np.array(np.broadcast_arrays(*earlier, sums_of(y[:-1])))
-    (total, squares, terms), largest = parts[:, :3].sum(axis=0), parts[:, 3].max(axis=0)
+    (squares, terms), largest = parts[:, 1:3].sum(axis=0), parts[:, 3].max(axis=0)
     tail = y[-100:].reshape(min(len(y), 100), -1).astype(float)
-    error, size = np.abs(tail[-1] - total), np.abs(total)
     # Where signs are mixed, a small sum may be met by chance: the more easily, the coarser the values' common unit.
     unit = np.gcd.reduce(np.round(tail * 1e6).clip(-1e18, 1e18).astype(np.int64)) / 1e6
     is_telling = (size > largest) | ((unit < CHANCE * np.sqrt(squares)) & (size > CHANCE * largest))
