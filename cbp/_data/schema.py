@@ -67,6 +67,17 @@ def _require_unique(names: Sequence[Any], wanted: Sequence[Any], name: str) -> N
         raise ValueError(f"{name} has repeated column names: {repeated}; rename or drop the repeats")
 
 
+def _blaming_header(names: Sequence[Any], error: ValueError) -> ValueError:
+    """A title above the header leaves most columns unnamed, and puts their names among their values."""
+    unnamed = sum(str(name).startswith("Unnamed: ") for name in names[1:])
+    if 2 * unnamed > len(names) or names[:1] == ("sep=",):
+        return ValueError(
+            f"X has the column names {list(names[:3])}, so its header was probably not the first line of its file; "
+            f"see skiprows= and header= of pandas.read_csv. As it stands, {error}"
+        )
+    return error
+
+
 def _fits_float32(values: Array) -> bool:
     with np.errstate(over="ignore"):
         return np.can_cast(values.dtype, np.float32) or all(
@@ -300,7 +311,7 @@ class ColumnStats:
             except ValueError as error:
                 faults[column] = error
         if faults:
-            raise joined([faults[column] for column in sorted(faults)])
+            raise _blaming_header(self.names or (), joined([faults[column] for column in sorted(faults)]))
         return Schema(self.columns, self.names, categories, dict(sorted(self.times.items())))
 
 

@@ -109,6 +109,8 @@ def _require_none(is_bad: Array, index: Array | None, message: str) -> None:
         row, *column = np.argwhere(is_bad)[0].tolist()
         place = f"column {column[0]}, " if column else ""
         remedy = "; drop that row" + ", as dropna(how='all') does with a file's blank rows" * ("missing" in message)
+        if len(is_bad) > 1 and is_bad[(slice(None), *column)].all():
+            remedy = ", as in the rows after it; is it the wrong column, such as the empty one after a last separator?"
         raise RowError(f"{message} in {place}row ", row if index is None else int(index[row]), remedy)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cbp._data.categories import RARE_ROWS
 from cbp._data.matrix import chunks
 from cbp._data.schema import Schema
 from cbp._nn.dataset import LocalDataset
@@ -29,7 +30,7 @@ def _one_hot_codes(schema: Schema, is_summarised: bool, parts: list[list[Array]]
     codes = {}
     for column, *of_parts in zip(schema.categories, *parts, strict=True):
         counts = np.sum(of_parts, axis=0)
-        count = max(ONE_HOT_CODES, np.count_nonzero(counts >= (ONE_HOT_ROWS if is_summarised else 5)))
+        count = max(ONE_HOT_CODES, np.count_nonzero(counts >= (ONE_HOT_ROWS if is_summarised else RARE_ROWS)))
         commonest = np.argsort(-counts, kind="stable")[: min(count, MOST_ONE_HOT)].tolist()
         # Among many values, a rare one is like one that was never seen, and neither has an input.
         codes[column] = sorted(set(commonest) - {schema.shared_code(column) if len(counts) > ONE_HOT_CODES else None})

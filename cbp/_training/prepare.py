@@ -223,7 +223,7 @@ def prepare_from(reader: Reader, options: Options) -> TrainingData:
 
 def _sample_columns(columns: list[int], share: float, rows: LocalDataset) -> tuple[Array, Array]:
     rows = rows.sample_share(share)
-    return rows.X[:, columns] if rows.index is None else rows.X[np.ix_(rows.index, columns)], rows.targets
+    return rows.X[:, columns] if rows.index is None else rows.X[rows.index[:, None], columns], rows.targets
 
 
 def _check_samples(names: list[Any], parts: list[tuple[Array, Array]]) -> None:

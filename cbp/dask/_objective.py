@@ -25,12 +25,8 @@ def _loss_and_gradient(spec: ObjectiveSpec, parameters: Array, shard: Shard, thr
 
 
 def _gauss_newton(spec: ObjectiveSpec, parameters: Array, shard: Shard, threads: int) -> Array:
-    pool = Pool()
-    try:
-        with serial_blas():
-            return shard.objective(spec).gauss_newton(parameters, threads, pool)
-    finally:
-        pool.close()
+    with contextlib.closing(Pool()) as pool, serial_blas():
+        return shard.objective(spec).gauss_newton(parameters, threads, pool)
 
 
 def _pull(spec: ObjectiveSpec, parameters: Array, shard: Shard, threads: int) -> Array:

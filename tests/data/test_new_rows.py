@@ -229,3 +229,22 @@ def test_a_file_that_was_read_as_one_column_is_told_so(separator, decimal):
             call(table)
         assert f"sep={separator!r}" in str(error.value)
     assert fit(PLANS["plan"].rename(f"plan{separator} if any")).task == "regression"
+
+
+@pytest.mark.parametrize("title", ["Plans,,,", "sep=,"])
+def test_a_title_that_was_read_as_the_header_is_told_so(title):
+    table = PLANS.assign(a=Y, b=Y)
+    with pytest.raises(ValueError, match="header was probably not the first line"):
+        fit(pd.read_csv(io.StringIO(f"{title}\n{table.to_csv(index=False)}"))[1:])
+    table.columns = ["size", "Unnamed: 1", "Unnamed: 2", "Unnamed: 3"]
+    fit(table)
+    with pytest.raises(ValueError, match=r"^column 'size'"):
+        fit(table.iloc[:, :2].assign(size="$5"))
+
+
+def test_an_empty_column_of_y_is_not_blamed_on_one_row():
+    for y in (np.full(ROWS, np.nan), np.c_[Y, np.full(ROWS, np.nan)]):
+        with pytest.raises(ValueError, match="is it the wrong column"):
+            fit(PLANS, y)
+    with pytest.raises(ValueError, match="drop that row"):
+        fit(PLANS, np.r_[np.full(ROWS - 1, np.nan), 1])
