@@ -26,8 +26,8 @@ print(f"\nWhy one penguin is put at {model.predict(penguin)[0]:.0f} g, against t
 for column, grams in zip(X, model.explain(penguin, background=X[~test])[0, 0], strict=True):
     print(f"  {column:18} {penguin[column]!s:>10} {grams:+5.0f} g")
 
-model.save("penguins.cbp")
-model = cbp.load("penguins.cbp")
+model.save("penguins.safetensors")
+model = cbp.load("penguins.safetensors")
 model.to_onnx("penguins.onnx")  # its metadata has the categories' codes, for a server without Python
 
 records = json.loads("""[

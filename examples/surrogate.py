@@ -20,7 +20,7 @@ def simulate(X: np.ndarray) -> np.ndarray:
 low, high = BOUNDS.T
 X = np.random.default_rng(0).uniform(low, high, size=(200, 3))
 y = simulate(X)
-model = cbp.train(X, y, hidden=16, activation="tanh", optimizer="bayesian_lm", epochs=500, dtype="float64")
+model = cbp.train(X, y)
 
 found = optimize.minimize(
     lambda x: -model.predict(x)[0],
