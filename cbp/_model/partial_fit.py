@@ -94,7 +94,8 @@ def one_more_pass(state: ModelState, X: Any, y: Any, sample_weight: Any) -> Mode
     state = state if state.is_plain else _rebalanced(state, rows)
     learners = [_learner(one, rows, state.outputs, thread_count) for one in state.components]
     losses = [learner.run() for learner in learners]
+    state = replace(state, validation_score=None, intervals=None, ranges=widened_ranges(state, rows))
+    state = with_memories_of(learners, state)
     for learner in learners:
         learner.commit()
-    state = replace(state, validation_score=None, intervals=None, ranges=widened_ranges(state, rows))
-    return recorded(with_memories_of(learners, state), rows.count, losses[0], start)
+    return recorded(state, rows.count, losses[0], start)

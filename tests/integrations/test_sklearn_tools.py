@@ -97,6 +97,13 @@ def test_wide_rows_are_measured_only_on_request(monkeypatch):
     assert set(estimator.feature_importances_.argsort()[-2:]) == {7, 300}
 
 
+def test_a_failed_fit_forgets_the_classes_of_the_last():
+    classifier = CBPClassifier(hidden=2, optimizer=cbp.Adam(), epochs=1).fit([[0], [1]], ["a", "b"])
+    with pytest.raises(ValueError, match="continuous"):
+        classifier.fit([[0], [1]], [0.5, 1.5])
+    assert not hasattr(classifier, "classes_")
+
+
 def test_importances_are_absent_where_no_rows_were_measured():
     estimator = CBPRegressor(**QUICK)
     assert not hasattr(estimator, "feature_importances_")

@@ -78,6 +78,18 @@ def test_a_bad_row_in_a_stream_is_refused_and_leaves_no_trace(row, y, message):
     np.testing.assert_array_equal(*(model.partial_fit(X[2:3], AMOUNTS[2:3]).outputs(X) for model in models))
 
 
+def test_ctrl_c_during_the_last_look_at_the_rows_leaves_no_trace(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    model = cbp.train(X, AMOUNTS, hidden=4, optimizer=cbp.Adam(), epochs=2)
+    before = pickle.dumps(model)
+    monkeypatch.setattr("cbp._model.partial_fit.widened_ranges", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.partial_fit(X, AMOUNTS)
+    assert pickle.dumps(model) == before
+
+
 def test_a_stream_follows_edits_to_the_weights():
     model = cbp.train(X, AMOUNTS, hidden=4, optimizer=cbp.SGD(1e-9), epochs=1).partial_fit(X[:1], AMOUNTS[:1])
     model.network.parameters[:] = 0.25
