@@ -26,7 +26,7 @@ from cbp._data.matrix import CHUNK_ITEMS, Matrix, as_matrix, is_sparse, require_
 from cbp._data.missing import warn
 from cbp._data.row_error import RowError, joined
 from cbp._data.table import Table, as_cells, is_pandas, is_series, named_table, of_array, plain_name, require_separated
-from cbp._data.times import TimeKind, read_time, spell_dates
+from cbp._data.times import TimeKind, date_conversion, read_time
 from cbp._data.values import folded, normalise_text, plain_value
 from cbp._utils import checks
 from cbp._utils.checks import Array
@@ -342,10 +342,10 @@ def _measure(stats: ColumnStats, at: int, column: Column, index: Array | None) -
                 f"{place} looks like row numbers that were saved with the file; drop it (as index_col=0 of "
                 "pandas.read_csv does), or rename it to train on it"
             )
-        if spell_dates(numbers):
+        if conversion := date_conversion(stats.names and stats.names[at], numbers):
             warn(
                 f"{place} looks like dates written as {np.nanmax(numbers):.0f}, but its {len(numbers):,} rows are "
-                "taken as plain numbers; convert it, as pandas.to_datetime(column, format='%Y%m%d') does",
+                f"taken as plain numbers; convert it, as pandas.to_datetime(column, {conversion}) does",
                 DataWarning,
             )
     elif times := column.times():

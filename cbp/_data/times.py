@@ -27,6 +27,8 @@ ISO_TEXT = re.compile(
     r"|(?P<duration>-?P(?:[\d.]+D|(?:\d+D)?T\d.*))"
     r"|(?P<days>-?\d+) days?(?:,? \+?(?P<clock>\d\d?:\d\d.*))?"  # as pandas and Python write a duration
 )
+DATE_NAME = re.compile(r"(?<![^\W_])(?i:date|day|datetime|timestamp)(?![^\W_])|(?<=[a-z])Date\b")
+SERIAL_DAYS = 10_000, 60_000  # a spreadsheet's numbers for 1927 and 2064
 
 
 class Times(NamedTuple):
@@ -46,7 +48,16 @@ def times_of_array(array: Array) -> Times | None:
     return None
 
 
-def spell_dates(numbers: Array) -> bool:
+def date_conversion(name: object, numbers: Array) -> str | None:
+    """The arguments of pandas.to_datetime for numbers that seem to be dates."""
+    if _spell_dates(numbers):
+        return "format='%Y%m%d'"
+    if isinstance(name, str) and DATE_NAME.search(name) and len(known := numbers[~np.isnan(numbers)]):
+        return "unit='D', origin='1899-12-30'" if SERIAL_DAYS[0] < known.min() < known.max() < SERIAL_DAYS[1] else None
+    return None
+
+
+def _spell_dates(numbers: Array) -> bool:
     """Whether some numbers all look like 20250403, as a file's reader leaves such dates."""
     if not ((first := numbers[:100].astype(np.float64)) > 19e6).any() or (first > 21e6).any():
         return False

@@ -248,3 +248,19 @@ def test_an_empty_column_of_y_is_not_blamed_on_one_row():
             fit(PLANS, y)
     with pytest.raises(ValueError, match="drop that row"):
         fit(PLANS, np.r_[np.full(ROWS - 1, np.nan), 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "warns"),
+    [
+        *[(name, 45_000, True) for name in ("date", "Order Date", "OrderDate", "sale_day")],
+        *[(name, 45_000, False) for name in ("salary", "updates", "days", "candidate")],
+        *[("date", 10_001, True), ("date", 10_000, False), ("date", 59_970, True), ("date", 59_971, False)],
+    ],
+)
+def test_a_spreadsheets_serial_dates_are_pointed_out(name, first, warns):
+    days = first + np.arange(30)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        cbp.train({name: days}, np.sin(days), hidden=2, optimizer=cbp.Adam(), epochs=1)
+    assert ["unit='D', origin='1899-12-30'" in str(one.message) for one in caught] == [True] * warns
