@@ -1,6 +1,7 @@
 """Rows as they really come give the right answer, a warning, or an error that names the cause."""
 
 import io
+import warnings
 
 import numpy as np
 import pytest
