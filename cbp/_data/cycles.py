@@ -41,6 +41,7 @@ PARTS = {
     **_waves("day", DAY),
     "weekday": Part(((1, 3 * DAY, WEEK, DAY),), 7),  # from Monday
     "day of month": Part((*_DAY_OF_YEAR, (5, 2, 153, 5)), width=31),  # from 0, as is the month
+    "monthday": Part((*_DAY_OF_YEAR, (5, 2, 153, 5)), 31),
     "month": Part((*_DAY_OF_YEAR, (5, 2 + 2 * 153, 12 * 153, 153)), 12),
     **_waves("year", YEAR),
     **_waves("half-year", YEAR // 2),

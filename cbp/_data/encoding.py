@@ -20,7 +20,7 @@ class Shape(IntEnum):
     SOFT = 1  # u / sqrt(1 + u²)
     ONE_HOT = 2  # 1 where u is 0
     MISSING = 3  # 1 where the column's value was missing
-    RAMP = 4  # u, held within 0 and 1: one bin of a piecewise-linear encoding
+    RAMP = 4  # u, held within 0 and 1: one bin of a piecewise-linear encoding, or a date within its range
     LOG = 5  # ln u, up to 1e30; below 1, its tangent u − 1
 
 
@@ -32,6 +32,11 @@ class Feature(NamedTuple):
     slope: float = 1.0
     offset: float = 0.0
     gain: float = 1.0
+
+    @property
+    def is_held_date(self) -> bool:
+        """Whether it is a ramp across a date's whole range. A bin has no gain."""
+        return self.shape == Shape.RAMP and self.gain != 1
 
 
 @dataclass(frozen=True, eq=False)

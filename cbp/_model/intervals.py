@@ -40,8 +40,11 @@ class Intervals:
         size = np.maximum(predicted, self.limits[0]) if self.is_relative else np.ones_like(predicted)
         return size if self.sizes is None else size * _sizes(self.sizes, X, within)
 
-    def bounds(self, X: Matrix, predicted: Array, distance: Array, level: float) -> tuple[Array, Array]:
-        """X is held within the training range, and `distance` is how far beyond it each row lay, in its widths."""
+    def bounds(self, X: Matrix, predicted: Array, distance: Array, wander: Array, level: float) -> tuple[Array, Array]:
+        """X is held within the training range, and `distance` is how far beyond it each row lay, in its widths.
+
+        `wander` is the variance that the level gains between the dates of training and each row's.
+        """
         points = len(self.quantiles)
         score, scores = -NormalDist().inv_cdf((1 - level) / 2), np.linspace(-self.reach, self.reach, points)
         middle, stretch = self.quantiles[points // 2], max(1, score / self.reach)  # tails go on as a normal's do
@@ -49,6 +52,7 @@ class Intervals:
         size, distance = self.size(X, predicted), distance[:, None]
         # Beyond the data, the error is a share of what the predictions span, however exact they are within it.
         doubt = score * distance * np.minimum(distance, 1) * np.ptp(self.limits, axis=0) / 4
+        doubt += score * np.sqrt(wander)
         low, high = (predicted + size * (middle + (end - middle) * stretch * (1 + 2 * distance)) for end in ends)
         low, high = low - doubt, high + doubt
         return np.where((predicted >= self.floor) & (high > self.floor), np.maximum(low, self.floor), low), high
@@ -67,7 +71,7 @@ def _sizes(term: Term, X: Matrix, predicted: Array) -> Array:
 def _encoding(inputs: Encoding, X: Matrix, predicted: Array) -> Encoding:
     """The model's own inputs but for its bins, unless they are too many; and the predictions."""
     features = inputs.features or [Feature(Shape.LINEAR, column) for column in range(inputs.columns)]
-    features = [feature for feature in features if feature.shape != Shape.RAMP]
+    features = [feature for feature in features if feature.shape != Shape.RAMP or feature.is_held_date]
     if len(features) > MOST_INPUTS:
         features = [feature for feature in features if feature.shape != Shape.ONE_HOT]
     columns = 0 if is_sparse(X) or len(features) > MOST_INPUTS else inputs.columns

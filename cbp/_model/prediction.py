@@ -15,6 +15,8 @@ from cbp._utils.checks import Array
 
 CHUNK_ROWS = 1024  # enough to pay for packing the weights
 LARGEST_EXPONENT = 700.0  # e to any more would overflow
+WALK_STEPS = 16  # across the dates of training, by which their wander is measured
+SLOW_PARTS = ("day of month", "year sine", "year cosine")
 FARTHEST = 1e6  # widths of the training range; no row counts as farther from it
 
 
@@ -143,7 +145,30 @@ class ModelPredictor:
                 squares[:, dates] = np.maximum(squares[:, dates], np.sqrt(squares[:, dates]))
         return within, np.minimum(np.sqrt(squares.sum(axis=1)), FARTHEST)
 
+    def _steps(self, column: int, low: float, high: float) -> Array:
+        """The outputs' changes for a typical row whose date crosses its range, while its true cycles stand still."""
+        state, schema = self.state, self.state.schema
+        typical = np.tile(state.typical, (WALK_STEPS + 1, 1))
+        moved = typical.copy()
+        moved[:, column] = np.linspace(low, high, WALK_STEPS + 1)
+        rows = state.widened(typical, moved)
+        if (column, "month") not in schema.cycles:  # in under two years, the slow cycles take up much of a walk
+            slow = [at for at, (_, name) in enumerate(schema.cycles, schema.columns) if name in SLOW_PARTS]
+            rows[:, slow] = schema.with_cycles(moved)[:, slow]
+        return np.diff(self._weighted_sum(rows, "outputs"), axis=0)
+
+    def wander(self, X: Matrix) -> Array:
+        """The variance at each row's dates of a random walk that takes the model's own steps, with a fitted drift."""
+        state, variance = self.state, np.zeros((X.shape[0], self.width))
+        for column, kind in state.schema.times.items():
+            if kind == "date" and state.ranges is not None:
+                low, high = state.ranges[:, column]
+                if (beyond := np.sqrt(_clipped(dense(X)[:, column], low, high)[1])).any():
+                    across = WALK_STEPS * self._steps(column, low, high).var(axis=0)
+                    variance += np.outer(beyond * (1 + beyond), across)
+        return variance
+
     def interval(self, X: Matrix, level: float) -> tuple[Array, Array]:
         assert self.state.intervals is not None
         predicted, (within, distance) = self.outputs(X), self.distance(X)
-        return self.state.intervals.bounds(self.state.widened(X, within), predicted, distance, level)
+        return self.state.intervals.bounds(self.state.widened(X, within), predicted, distance, self.wander(X), level)

@@ -10,6 +10,8 @@ from cbp._data.schema import Schema
 from cbp._data.times import TimeKind
 from cbp._nn.dataset import LocalDataset
 from cbp._training.prepare import TrainingData
+from cbp._training.spikes import has_spike
+from cbp._training.target_means.cells import Sample, joined, sample_of
 from cbp._utils.checks import Array
 
 SAMPLE_ROWS = 20_000
@@ -44,14 +46,14 @@ def _parts(kind: TimeKind, seconds: Array) -> list[str]:
     return [name for name in names if _varies(name, distinct)]
 
 
-def _sample(share: float, columns: list[int], rows: LocalDataset) -> Array:
-    rows = rows.sample_share(share)
-    return rows.X[:, columns] if rows.index is None else rows.X[rows.index[:, None], columns]
-
-
-def _choose(times: dict[int, TimeKind], samples: list[Array]) -> tuple[tuple[int, str], ...]:
-    columns = zip(times.items(), np.concatenate(samples).T, strict=True)
-    return tuple((column, name) for (column, kind), seconds in columns for name in _parts(kind, seconds))
+def _choose(times: dict[int, TimeKind], samples: list[Sample]) -> tuple[tuple[int, str], ...]:
+    sample, cycles = joined(samples), []
+    for (column, kind), seconds in zip(times.items(), sample.X.T, strict=True):
+        names = _parts(kind, seconds)
+        if "day of month" in names and has_spike(seconds, sample.targets):
+            names.append("monthday")
+        cycles += [(column, name) for name in names]
+    return tuple(cycles)
 
 
 def _with_columns(schema: Schema, rows: LocalDataset) -> LocalDataset:
@@ -62,7 +64,7 @@ def with_cycles(data: TrainingData, are_settled: bool) -> TrainingData:
     """From here on, training takes the cycles' columns for some of X's own. They `are_settled` by a model as `init`."""
     rows, schema = data.rows, data.schema
     if schema.times and not are_settled:
-        samples = rows.keep(functools.partial(_sample, SAMPLE_ROWS / rows.count, list(schema.times)))
+        samples = rows.keep(functools.partial(sample_of, SAMPLE_ROWS / rows.count, list(schema.times)))
         schema = replace(schema, cycles=rows.compute(functools.partial(_choose, schema.times), samples))
     if not schema.cycles:
         return data

@@ -1,6 +1,7 @@
 """The end of the first stage of training: from settings to components that are ready to be trained."""
 
 import functools
+import itertools
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from cbp._model.prediction import learned_targets
 from cbp._nn.dataset import require_reachable
 from cbp._nn.objective import ObjectiveSpec
 from cbp._solvers.levenberg import MOST_PARAMETERS
+from cbp._training.held_dates import with_dates_held, with_dates_held_later
 from cbp._training.new_categories import with_new_categories
 from cbp._training.prepare import TrainingData
 from cbp._training.scaling import Statistics, fit_inputs, fit_targets
@@ -58,6 +60,7 @@ class Encoders:
         init, self._inputs = options.init, dict[Hashable, Encoding]()
         self._targets: dict[Hashable, Statistics] = {}
         self.silent: dict[Encoding, Array] = {}  # for each encoding, the inputs that are 0 in every row
+        self.dates = [column for column, kind in data.schema.times.items() if kind == "date"]
         self.outputs = (
             init._state.outputs if isinstance(init, Model) else init.sizes[-1] if init else data.target.outputs
         )
@@ -117,8 +120,19 @@ class Encoders:
         if linear:  # the residuals of an exact line are rounding, and no unit for later rows
             residuals = scaling(component := replace(component, linear=linear.of_outputs(outputs)))
             targets = Encoding.affine(residuals.centre, np.minimum(residuals.factor, 1e6 * targets.factor))
-        architecture = replace(spec.architecture, sizes=(*spec.architecture.sizes[:-1], len(outputs)))
-        return replace(component, spec=replace(spec, architecture=architecture, targets=targets))
+        # Bins take up the local slopes and end with the range, which leaves the date's own input the long trend.
+        inputs = self._held(spec.inputs) if linear and self.dates and component.config.scale != "bins" else spec.inputs
+        architecture = replace(spec.architecture, sizes=(inputs.inputs, *spec.architecture.sizes[1:-1], len(outputs)))
+        return replace(component, spec=replace(spec, architecture=architecture, inputs=inputs, targets=targets))
+
+    def _held(self, inputs: Encoding) -> Encoding:
+        """Without the day of the month, which networks would use as a finer clock, and so repeat the last month."""
+        held, schema = with_dates_held(inputs, self.statistics.X, self.dates), self.data.model_schema
+        clocks = [at for at, (_, name) in enumerate(schema.cycles, schema.columns) if name == "day of month"]
+        is_kept = [one.column not in clocks for one in held.features]
+        held = replace(held, features=tuple(itertools.compress(held.features, is_kept)))
+        self.silent[held] = self.silent[inputs][is_kept]
+        return held
 
     def continued(self, component: Component, config: ResolvedConfig) -> Component:
         """A component of the model that is `init`, to be trained further by these settings."""
@@ -129,6 +143,13 @@ class Encoders:
         self._check_data(spec, config.task if component.learns_targets_as_they_are(self.outputs) else None)
         settings = partial_fit_settings(config, self.options.optimizer is None)
         return replace(component, config=config, spec=spec, partial_fit=settings)
+
+    def with_later_dates(self, component: Component) -> Component:
+        """A continued component whose networks can tell the new rows' dates apart."""
+        if not any(one.is_held_date for one in component.spec.inputs.features):
+            return component
+        inputs = with_dates_held_later(component.spec.inputs, self.statistics.X)
+        return replace(component, spec=replace(component.spec, inputs=inputs))
 
     def _check_data(self, spec: ObjectiveSpec, task: str | None) -> None:
         validation, architecture = self.data.validation, spec.architecture

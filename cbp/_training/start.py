@@ -26,6 +26,9 @@ def starting_weights(component: Component, encoders: Encoders, member: int) -> A
     if config.scale == "log" and config.bias:  # logarithms start at 0, so their mean is about √3 deviations
         is_log = [feature.shape == Shape.LOG for feature in component.spec.inputs.features]
         biases[0] -= 3**0.5 * weights[0][is_log].sum(axis=0)
+    for feature, own in zip(component.spec.inputs.features, weights[0], strict=False):
+        if feature.is_held_date and config.bias:  # a ramp starts at 0 too
+            biases[0] -= feature.gain / 2 * own
     if config.task == "regression" and config.bias:
         if config.output_activation == "exp":
             weights[-1] *= 0.1

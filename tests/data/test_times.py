@@ -140,6 +140,7 @@ def test_the_parts_agree_with_the_calendar():
         "hour": t.hour,
         "weekday": t.day_of_week,
         "day of month": t.day - 1,
+        "monthday": t.day - 1,
         "month": t.month - 1,
     }
     for name, expected in counts.items():

@@ -35,6 +35,7 @@ class Race:
     def __init__(self, runner: Runner, defaults: Defaults, judge: Judge, budget: float) -> None:
         self.runner, self.defaults, self.judge, self.budget = runner, defaults, judge, budget
         self.linear = LinearCandidate(runner, defaults, judge)
+        self.log_linear: LinearCandidate | None = None  # no candidate, but a term for those that alone learn ln y
         self.candidates: dict[str, Component] = {}
         self.surrogate_rows = round(SURROGATE_ROWS * runner.options.effort**0.5)
 
@@ -80,10 +81,15 @@ class Race:
         most = self.surrogate_rows
         return rows.map(methodcaller("sample", most)) if is_surrogate(component) and rows.count > most else rows
 
+    def linear_for(self, is_log: bool) -> LinearCandidate | None:
+        """The solved linear model of y, or of ln y, if there is one."""
+        own = self.linear if is_log == (self.linear.component.log_gain is not None) else self.log_linear
+        return own if own and own.is_solved else None
+
     def job(self, name: str, fold: int) -> Job:
         component, options, (rows, held_out) = self.candidates[name], self.runner.options, self.judge.folds[fold]
-        if component.linear:
-            component = replace(component, linear=self.linear.term(fold).of_outputs(component.outputs))
+        if component.linear and (linear := self.linear_for(component.log_gain is not None)):
+            component = replace(component, linear=linear.term(fold).of_outputs(component.outputs))
         epochs, looks = component.config.epochs, min(max(held_out.count // ROWS_PER_LOOK, 1), MOST_LOOKS)
         stride = 1 if options.validation is not None or options.patience else math.ceil(epochs / looks)
         rules, name = (

@@ -61,7 +61,9 @@ class InitSearch:
             self.old_calibration, self.old_rows = None, 0
         if self.old_calibration and self.old_calibration.floor is not None:
             self.old_calibration = self.old_calibration.admitting(self.encoders.statistics.y.low)
-        self.start = self.chosen = [own[0] for own in choices]
+        self.start = [own[0] for own in choices]
+        choices = [list(map(self.encoders.with_later_dates, own)) for own in choices]
+        self.chosen = [own[0] for own in choices]
         # A quantile's shift belongs to the loss that it was fitted for.
         has_new_aim = self.old_calibration and self.defaults.loss != init._state.components[0].config.loss
         self.calibration = None if has_new_aim and init.task == "regression" else self.old_calibration
