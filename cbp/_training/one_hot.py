@@ -25,12 +25,21 @@ def _code_counts(schema: Schema, rows: LocalDataset) -> list[Array]:
     return [total[1:] for total in counts]
 
 
-def _one_hot_codes(schema: Schema, is_summarised: bool, parts: list[list[Array]]) -> dict[int, list[int]]:
-    """`is_summarised` is whether the means of a few targets tell all that a rarer code does."""
+def means_suffice(data: TrainingData) -> bool:
+    """Whether the means of a few targets tell all that a rarer code does."""
+    return data.target.outputs <= MOST_TARGETS + 1
+
+
+def _one_hot_codes(
+    schema: Schema, is_summarised: bool, tabled: set[int], parts: list[list[Array]]
+) -> dict[int, list[int]]:
     codes = {}
     for column, *of_parts in zip(schema.categories, *parts, strict=True):
         counts = np.sum(of_parts, axis=0)
-        count = max(ONE_HOT_CODES, np.count_nonzero(counts >= (ONE_HOT_ROWS if is_summarised else RARE_ROWS)))
+        # Beside a one-hot input, the cross-fitted mean of a few rows gives away the target that it leaves out.
+        # One input stays, even if the shared code is the commonest, for `init` to add new categories beside.
+        fewest = 2 if column in tabled and is_summarised else ONE_HOT_CODES
+        count = max(fewest, np.count_nonzero(counts >= (ONE_HOT_ROWS if is_summarised else RARE_ROWS)))
         commonest = np.argsort(-counts, kind="stable")[: min(count, MOST_ONE_HOT)].tolist()
         # Among many values, a rare one is like one that was never seen, and neither has an input.
         codes[column] = sorted(set(commonest) - {schema.shared_code(column) if len(counts) > ONE_HOT_CODES else None})
@@ -52,5 +61,6 @@ def with_common_codes(data: TrainingData) -> TrainingData:
     rows, schema = data.rows, data.schema
     if not schema.categories:
         return data
-    choose = functools.partial(_one_hot_codes, schema, data.target.outputs <= MOST_TARGETS + 1)
+    tabled = {a for a, b in data.tables.sources.tolist() if a == b} if data.tables else set()
+    choose = functools.partial(_one_hot_codes, schema, means_suffice(data), tabled)
     return replace(data, one_hot=rows.compute(choose, rows.keep(functools.partial(_code_counts, schema))))

@@ -74,7 +74,7 @@ def fit(
     if isinstance(options.init, Model):
         data = with_tables_of(options.init._state, data, not options.is_exact)
     elif options.wants_ensemble and not (checkpoint and checkpoint.config):
-        data = with_target_means(with_common_codes(data))
+        data = with_common_codes(with_target_means(data))
     runner = Runner(Encoders(data, options), options, start, checkpoint)
     search = _search(runner)
     try:

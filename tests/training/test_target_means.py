@@ -150,3 +150,15 @@ def test_a_new_category_gets_a_middling_prediction():
     model = cbp.train(X, effects[code] + 0.1 * rng.normal(size=4000), effort=0.2)
     assert model._state.tables
     assert model.predict({"shop": "new", "x": 0}) == pytest.approx(effects.mean(), abs=0.4)
+
+
+@pytest.mark.parametrize(("shops", "rows", "outputs"), [(30, 150, 1), (36, 200, 1), (40, 400, 7)])
+def test_a_one_hot_input_and_a_mean_do_not_give_away_the_target(shops, rows, outputs):
+    random = np.random.default_rng(0)
+    codes, x = random.integers(shops, size=rows + 2000), random.normal(size=rows + 2000)
+    y = 2 * random.normal(size=(shops, outputs))[codes] + x[:, None] + random.normal(size=(len(x), outputs))
+    X = [{"shop": f"c{code}", "x": value} for code, value in zip(codes, x, strict=True)]
+    model = cbp.train(X[:rows], y[:rows])
+    low, high = model.predict_interval(X[rows:])
+    assert model.validation_score < model.score(X[rows:], y[rows:]) + 0.04
+    assert np.mean((low <= y[rows:]) & (y[rows:] <= high)) > 0.85

@@ -7,18 +7,19 @@ from dataclasses import replace
 import numpy as np
 
 from cbp._data.schema import Schema
+from cbp._training.one_hot import MOST_ONE_HOT, ONE_HOT_CODES, means_suffice
 from cbp._training.prepare import TrainingData
 from cbp._training.target_means.cells import BINS, Cells, Sample, column_cells, joined, sample_of
 
-FEW_CATEGORIES = 8  # one-hot inputs tell as much as the means of so few values
+FEW_NUMBERS = 8  # distinct ones, of which the networks' bins tell as much as their means
 MOST_SINGLES, MOST_PAIRED, MOST_PAIRS = 40, 14, 20
 SAMPLE_ROWS, PAIR_CELLS = 50_000, 16_381
 MOST_NUMERIC, MOST_COPIED = 100, 1 << 26  # columns of numbers to try; and cells of an array, which may be mapped
 SIGNIFICANCE, NUMBER_SIGNIFICANCE = 3.0, 4.0  # in standard errors
 
 
-def _choose(schema: Schema, columns: list[int], parts: list[Sample]) -> list[tuple[int, int]]:
-    """The columns and pairs that earn a table."""
+def _choose(schema: Schema, columns: list[int], one_hot: int, parts: list[Sample]) -> list[tuple[int, int]]:
+    """The columns and pairs that earn a table. Up to `one_hot` categories are left to inputs of their own."""
     sample, cells, singles = joined(parts), {}, {}
     for column, values in zip(columns, sample.X.T, strict=True):
         is_numeric = column not in schema.categories
@@ -27,7 +28,8 @@ def _choose(schema: Schema, columns: list[int], parts: list[Sample]) -> list[tup
         own, _ = column_cells(values, schema.shared_code(column), is_numeric)
         own = own.without_idle_bins(sample) if is_numeric else own
         significance = own.significance(sample)
-        if significance > (NUMBER_SIGNIFICANCE if is_numeric else SIGNIFICANCE) and len(own.bins) > FEW_CATEGORIES + 1:
+        needed, few = (NUMBER_SIGNIFICANCE, FEW_NUMBERS) if is_numeric else (SIGNIFICANCE, one_hot)
+        if significance > needed and len(own.bins) > few + 1:
             singles[column] = significance
         if column in singles or not is_numeric:
             cells[column] = replace(own, bins=0 * own.bins)
@@ -61,4 +63,5 @@ def choose_sources(data: TrainingData) -> list[tuple[int, int]]:
     if not schema.categories and (rows.density is not None or not columns or is_vast):
         return []
     sample = functools.partial(sample_of, SAMPLE_ROWS / rows.count, columns)
-    return rows.compute(functools.partial(_choose, schema, columns), rows.keep(sample))
+    one_hot = ONE_HOT_CODES if means_suffice(data) else MOST_ONE_HOT
+    return rows.compute(functools.partial(_choose, schema, columns, one_hot), rows.keep(sample))
