@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -64,7 +65,12 @@ class Architecture:
 
     @property
     def parameter_count(self) -> int:
-        return sum((fan_in + self.bias) * fan_out for fan_in, fan_out in itertools.pairwise(self.sizes))
+        return int(self.count_parameters(self.sizes, self.bias))
+
+    @staticmethod
+    def count_parameters(sizes: Sequence[float], bias: bool = True) -> float:
+        """The sizes may be fractions, as in an estimate of work."""
+        return sum((fan_in + bias) * fan_out for fan_in, fan_out in itertools.pairwise(sizes))
 
     def kernel(self) -> "Layers":
         return _kernels.load(self.dtype).Layers(self.sizes, (*self.activation, self.output_activation), self.bias)

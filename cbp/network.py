@@ -66,6 +66,12 @@ class Backprop:
         error: E, the loss summed over rows.
         weight_gradients: ∂E/∂weights, shaped like the weights.
         bias_gradients: ∂E/∂biases.
+
+    Example:
+        >>> import cbp
+        >>> step = cbp.Network([2, 3, 1]).backprop([[0.5, -1.0]], [[1.0]])
+        >>> [delta.shape for delta in step.delta]
+        [(1, 3), (1, 1)]
     """
 
     net: list[Array]

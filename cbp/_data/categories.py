@@ -25,7 +25,7 @@ UNSEEN = -1
 SHORT_CODE = 2  # letters, up to which case often has a meaning, as in "mW" and "MW"
 
 AS_CATEGORIES = "if its values are categories, give it a categorical type"
-DATE_REMEDY = "convert it with its format named, as pandas.to_datetime(column, format='%d/%m/%Y') does"
+DATE_REMEDY = "convert it with its format named, for example by pandas.to_datetime(column, format='%d/%m/%Y')"
 
 
 @dataclass(frozen=True)

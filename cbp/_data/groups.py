@@ -19,6 +19,8 @@ def _hash(label: Any) -> int:
 
 def read_groups(groups: Any, rows: int, index: Array | None) -> Array:
     """A hash of the label of each row in `index`, which is the same in any process and on any part of the data."""
+    if isinstance(groups, str):
+        raise ValueError(f"groups must have one label for each row; pass the column itself, as table[{groups!r}]")
     table = library_table(groups, "groups") or of_array(np.atleast_1d(as_cells(groups, "groups")), "groups")
     if (table.rows, table.width) != (rows, 1):
         raise ValueError(f"groups must have one label for each of {rows} rows, not {table.rows} × {table.width}")

@@ -1,7 +1,7 @@
 """Reads y, infers its task, and converts between its values and a network's outputs."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,9 +46,12 @@ def read_y(y: Any, name: str = "y") -> tuple[Array, bool]:
             values = [part.astype(object) for part in values]
         array = values[0] if is_series(y) else np.column_stack(values or [np.empty((table.rows, 0))])
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
-        raise ValueError(
-            f"{name} must have a value, or a row of values, for each sample, but its shape is {array.shape}"
-        )
+        flaw = f"its shape is {array.shape}"
+        if isinstance(y, str):
+            flaw = f"it is text; pass the column itself, as table[{y!r}], and drop it from X"
+        elif isinstance(y, Mapping):
+            flaw = "it is a mapping; make its columns a data frame, or an array with numpy.column_stack"
+        raise ValueError(f"{name} must have a value, or a row of values, for each sample, but {flaw}")
     return array, categorical
 
 

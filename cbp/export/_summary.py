@@ -6,6 +6,7 @@ from dataclasses import replace
 from cbp._model.component import Component
 from cbp._model.state import ModelState
 from cbp.export._names import class_names, column_names, output_names, shortened, table_names
+from cbp.optimizers import LevenbergMarquardt
 
 MOST_NAMES = 12
 
@@ -42,11 +43,14 @@ def _settings(component: Component) -> list[str]:
         kind = "linear"
     else:
         return ["constant"]
+    decay = f"{config.weight_decay:.3g}"
+    if isinstance(config.optimizer, LevenbergMarquardt) and config.optimizer.bayesian:
+        decay = "estimated for each input" if config.optimizer.ard else "estimated"
     return [
         kind,
         f"scale {config.scale or 'none'}",
         type(config.optimizer).__name__,
-        f"decay {config.weight_decay:.3g}",
+        f"decay {decay}",
         *([f"dropout {config.dropout:.3g}"] if architecture.activation else []),
         *(["corrects a linear term"] if component.linear else []),
         *(["learns log y"] if component.log_gain is not None else []),

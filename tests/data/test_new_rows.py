@@ -265,3 +265,16 @@ def test_a_spreadsheets_serial_dates_are_pointed_out(name, first, warns):
         warnings.simplefilter("always")
         cbp.train({name: days}, np.sin(days), hidden=2, optimizer=cbp.Adam(), epochs=1)
     assert ["unit='D', origin='1899-12-30'" in str(one.message) for one in caught] == [True] * warns
+
+
+@pytest.mark.parametrize(
+    ("arguments", "remedy"),
+    [
+        ({"y": "size"}, r"table\['size'\], and drop it"),
+        ({"y": {"a": Y, "b": Y}}, "data frame"),
+        ({"y": Y, "groups": "plan"}, r"pass the column itself, as table\['plan'\]"),
+    ],
+)
+def test_a_name_or_mapping_in_place_of_a_column_is_told_so(arguments, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        cbp.train(PLANS, **arguments)

@@ -10,6 +10,7 @@ import pytest
 from export_cases import AMOUNT, CASES, LABEL, X, default, train, trained
 
 import cbp
+from cbp.export._summary import _settings
 
 
 def summary(model):
@@ -93,3 +94,12 @@ def test_the_summary_names_target_encodings():
         map(frozenset, [["shop"], ["item"], ["shop", "item"]])
     )
     assert listed in model._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "decay"), [("lm", "0,"), ("bayesian_lm", "estimated,"), ("ard_lm", "estimated for each")]
+)
+def test_a_decay_that_the_solver_estimates_is_not_shown_as_zero(optimizer, decay):
+    x = np.linspace(0, 3, 30)
+    model = cbp.train(x[:, None], np.sin(x), hidden=2, optimizer=optimizer, epochs=3)
+    assert f"decay {decay}" in ", ".join(_settings(model._state.components[0]))

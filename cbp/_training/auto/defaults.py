@@ -1,6 +1,5 @@
 """Turns a candidate into settings: sizes that suit the data, under the options that the user passed."""
 
-import itertools
 import math
 from dataclasses import replace
 from typing import TypeVar
@@ -12,6 +11,7 @@ from cbp._config.resolved import ResolvedConfig
 from cbp._training.auto.candidates import BARE, Candidate, Surrogate
 from cbp._training.prepare import TrainingData
 from cbp._training.scaling import BINS, STEPS
+from cbp.architecture import Architecture
 from cbp.losses import Loss
 from cbp.model import Model
 from cbp.network import Network
@@ -104,7 +104,7 @@ class Defaults:
         return 1 if isinstance(size, str) else math.ceil(self.rows / size)
 
     def _weights(self, inputs: float, hidden: tuple[int, ...]) -> float:
-        return sum((a + 1) * b for a, b in itertools.pairwise((inputs, *hidden, self.data.target.outputs)))
+        return Architecture.count_parameters((inputs, *hidden, self.data.target.outputs))
 
     def _epoch_work(self, hidden: tuple[int, ...], scale: str | bool) -> float:
         """The products, and the updates, which may move every weight however sparse the rows are."""
