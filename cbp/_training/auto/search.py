@@ -110,7 +110,7 @@ class EnsembleSearch:
         is_smooth = is_surrogate(component) or component.config.scale != next(iter(self.table.values())).config.scale
         if not (self.on_residuals or (has_dates and is_smooth)):
             return None
-        if has_dates and is_log and not self.is_log and not race.log_linear:
+        if has_dates and is_log and not self.is_log and race.linear.is_solved and not race.log_linear:
             race.log_linear = LinearCandidate(self.runner, self.defaults, self.judge, True)
             race.log_linear.choose_decay(beside=[])
             race.log_linear.solve()
@@ -136,16 +136,14 @@ class EnsembleSearch:
         formed = (self._formed(name, component).items() for name, component in table.items())
         self.runner.run(self.race.enter(dict(itertools.chain(*formed)), self.folds))
 
-    def _log_probe(self) -> dict[str, Component]:
-        probe = candidates.LOG_PROBE
-        return self._formed(probe.name, self.encoders.component(self._config(probe)), True)
-
     def _begin(self) -> None:
         """The linear model, beside the first networks. If y spans a wide range, one of those learns its logarithm."""
         race, y = self.race, self.encoders.statistics.y if self.may_take_logs else None
         first = self._formed(*next(iter(self.table.items()))) if self.has_forms else self.table
         if is_probed := y is not None and not self.is_log and (y.high >= LOG_RANGE * y.low).any():
-            first |= self._log_probe()
+            first |= self._formed(
+                candidates.LOG_PROBE.name, self.encoders.component(self._config(candidates.LOG_PROBE)), True
+            )
         race.linear.choose_decay(beside=race.enter(first, self.folds))
         race.linear.solve()
         if is_probed and not self.runner.stop_reason and self._judges_in_logs():
@@ -176,13 +174,8 @@ class EnsembleSearch:
             del race.candidates[plain if self.on_residuals else residual]
 
     def _race_the_others(self) -> None:
-        """With dates, the probe of ln y takes a linear term too, if the others do."""
-        race, probe = self.race, f"{candidates.LOG_PROBE.name} of ln y"
         if self.has_forms:
             self._enter(dict(list(self.table.items())[1:]))
-        if self.encoders.dates and self.on_residuals and probe in race.candidates and not self.runner.stop_reason:
-            del race.candidates[probe]
-            self.runner.run(race.enter(self._log_probe(), self.folds))
 
     def _suits_surrogates(self) -> bool:
         options, data = self.options, self.encoders.data
