@@ -66,7 +66,7 @@ cdef cnp.ndarray new_room(Py_ssize_t size, bint zeroed, char** start):
 
     A large one gets whole huge pages. NumPy asks Linux for them, but ragged ends take hundreds of slow faults.
     """
-    cdef Py_ssize_t boundary = HUGE_PAGE if size >= HUGE_PAGE else LINE
+    cdef Py_ssize_t boundary = HUGE_PAGE if size >= 2 * HUGE_PAGE else LINE
     cdef cnp.ndarray room = new_array((round_up(size, boundary) + boundary,), cnp.NPY_UINT8, zeroed)
     start[0] = aligned(cnp.PyArray_DATA(room), boundary)
     return room
