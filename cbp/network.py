@@ -136,7 +136,7 @@ class Network:
         return network
 
     def _adopt(self, architecture: Architecture, parameters: Array) -> None:
-        self.architecture, self.buffer = architecture, new_buffer(architecture)
+        self.architecture, self._buffer = architecture, new_buffer(architecture)
         self.parameters[:] = parameters
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -178,12 +178,12 @@ class Network:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type of the weights and the arithmetic: float32 or float64."""
-        return self.buffer.dtype
+        return self._buffer.dtype
 
     @property
     def parameters(self) -> Array:
         """A writable flat view: each layer's weights row by row, and then its biases."""
-        return self.buffer[: self.architecture.parameter_count]
+        return self._buffer[: self.architecture.parameter_count]
 
     @property
     def weights(self) -> _LayerViews:
@@ -212,7 +212,7 @@ class Network:
     def _predictor(self) -> Predictor:
         outputs = Encoding.identity(self.sizes[-1])
         inputs = Encoding.identity(self.sizes[0])
-        return Predictor(self.architecture, [self.buffer], inputs, outputs.centre, outputs.factor)
+        return Predictor(self.architecture, [self._buffer], inputs, outputs.centre, outputs.factor)
 
     def forward(self, X: Any) -> Array:
         """The forward pass.
@@ -233,7 +233,7 @@ class Network:
         outputs = self._predictor.try_array(X) if type(X) is np.ndarray else None
         if outputs is None:
             outputs = self._predictor.outputs(as_matrix(X, "X", self.sizes[0]))
-        return outputs.astype(self.buffer.dtype, copy=False)
+        return outputs.astype(self._buffer.dtype, copy=False)
 
     def backprop(self, X: Any, T: Any, loss: losses.Loss = "squared_error") -> Backprop:
         """One forward and backward pass, which leaves the weights as they are.

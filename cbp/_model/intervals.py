@@ -63,7 +63,7 @@ def _inputs(X: Matrix, predicted: Array, columns: int) -> Array:
 
 
 def _sizes(term: Term, X: Matrix, predicted: Array) -> Array:
-    spec, buffers = term.spec, [network.buffer for network in term.networks]
+    spec, buffers = term.spec, [network._buffer for network in term.networks]
     predictor = Predictor(spec.architecture, buffers, spec.inputs, spec.targets.centre, spec.targets.factor, 1)
     return predictor.outputs(_inputs(X, predicted, spec.inputs.columns)).clip(1e-3, 1e3)
 

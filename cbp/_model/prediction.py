@@ -21,7 +21,7 @@ FARTHEST = 1e6  # widths of the training range; no row counts as farther from it
 
 
 def term_predictor(term: Term, task: str, threads: int | None = None, names: Sequence[Any] | None = None) -> Predictor:
-    buffers, spec = [network.buffer for network in term.networks], term.spec
+    buffers, spec = [network._buffer for network in term.networks], term.spec
     return Predictor(spec.architecture, buffers, spec.inputs, *term.output_units(task), threads, names)
 
 

@@ -36,7 +36,8 @@ def _input_names(state: ModelState, encoding: Encoding) -> list[str]:
     for column, codes in state.schema.wide.categories.items():
         for value, code in codes.items():
             values.setdefault((column, code), []).append(shortened(as_text(value), 14))
-    for shape, column, _, offset, _ in encoding.features:
+    for feature in encoding.features:
+        shape, column, _, offset, _ = feature
         earlier = seen[shape, column]
         seen[shape, column] += 1
         if shape == Shape.ONE_HOT:
@@ -46,7 +47,7 @@ def _input_names(state: ModelState, encoding: Encoding) -> list[str]:
             detail = " is missing"
         elif shape == Shape.LOG:
             detail = ", logarithm"
-        elif shape == Shape.RAMP:
+        elif shape == Shape.RAMP and not feature.is_held_date:
             detail = f", bin {earlier + 1}"
         else:
             detail = f", step {earlier}" if earlier else ""

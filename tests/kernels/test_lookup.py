@@ -83,7 +83,7 @@ def test_a_table_too_large_for_the_cache_gives_the_same_results():
 
 def test_predictions_follow_edits_to_the_weights():
     case = TableCase(3, rows=40)
-    buffer = case.network.buffer
+    buffer = case.network._buffer
     predictor = case.engine.Predictor(case.layers, [buffer], case.encoder, *identity(case.T.shape[1]), lambda: 1)
     predictor.outputs(case.X)
     case.network.weights[0] *= -1

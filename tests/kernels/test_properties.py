@@ -287,7 +287,7 @@ def valid_arguments(engine, network, X, T, index=None):
         "Encoder": [*identity(3), np.zeros(3), [(Shape.SOFT, 2, 1, 0, 1)]],
         "Examples": examples,
         "Trainer": [engine.Examples(*examples), 2, 1, "adam"],
-        "Predictor": [layers, [network.buffer], encoder, *identity(sizes[-1]), lambda: 1],
+        "Predictor": [layers, [network._buffer], encoder, *identity(sizes[-1]), lambda: 1],
     }
 
 
