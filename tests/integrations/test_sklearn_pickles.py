@@ -1,4 +1,4 @@
-"""Pickles of the MLP estimators: those of release 0.1.0, which are never remade, and today's."""
+"""Pickles of the MLP estimators: those of each release, which are never remade, and today's."""
 
 import io
 import pickle
@@ -12,14 +12,16 @@ pytest.importorskip("sklearn")
 pytestmark = pytest.mark.parametrize("solver", ["adam", "sgd", "lbfgs"])
 
 
-def old_pickle(solver):
-    """A fitted estimator, some rows, and what release 0.1.0 gave for them."""
-    return pickle.loads((Path(__file__).parents[1] / "fixtures/version-1" / f"sklearn-{solver}.pickle").read_bytes())
+def old_pickle(solver, version=1):
+    """A fitted estimator, some rows, and what its release gave for them."""
+    folder = Path(__file__).parents[1] / "fixtures" / f"version-{version}"
+    return pickle.loads((folder / f"sklearn-{solver}.pickle").read_bytes())
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("pickled_again", [False, True])
-def test_an_old_pickle_predicts_and_trains_on_as_it_did(solver, pickled_again):
-    old = old_pickle(solver)
+def test_an_old_pickle_predicts_and_trains_on_as_it_did(solver, pickled_again, version):
+    old = old_pickle(solver, version)
     model = pickle.loads(pickle.dumps(old["estimator"])) if pickled_again else old["estimator"]
     outputs, tolerance = getattr(model, "predict_proba", model.predict), 1e-5 if old["X"].dtype == "float32" else 1e-10
     assert_allclose(outputs(old["X"]), old["outputs"], atol=tolerance, strict=True)
