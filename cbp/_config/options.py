@@ -129,6 +129,12 @@ class Options:
         return self.optimizer not in (None, "sgd", "adam") or self.epochs == 0
 
     @property
+    def may_search(self) -> bool:
+        """Whether anything is left for held-out rows to choose."""
+        is_open = self.init is not None or None in (self.weight_decay, self.dropout, self.epochs)
+        return not self.is_exact and (is_open or self.wants_ensemble)
+
+    @property
     def wants_ensemble(self) -> bool:
         """Whether the call leaves the model's form to a search."""
         fixes_form = any(value is not None for value in (self.init, self.hidden, self.ensemble, self.optimizer))

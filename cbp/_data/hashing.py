@@ -29,3 +29,8 @@ def row_hashes(X: Matrix, index: Array | None = None) -> Array:
         else:
             hashes.append(np.einsum("ij,j->i", _bits(chunk), salts))
     return np.concatenate(hashes)
+
+
+def distinct(values: Array) -> Array:
+    """As `np.unique`, which since NumPy 2.3 uses a hash table unless it counts: far slower for many whole numbers."""
+    return np.unique(values, return_counts=True)[0]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cbp._data.hashing import mixed, row_hashes
+from cbp._data.hashing import distinct, mixed, row_hashes
 from cbp._data.matrix import chunks, is_sparse
 from cbp._nn.dataset import Dataset, LocalDataset
 from cbp._utils.checks import Array
@@ -44,8 +44,8 @@ def _is_truth_table(rows: LocalDataset) -> bool:
     if max(levels) > MOST_LEVELS or (rows.targets.ndim == 2 and len(np.unique(y)) > MOST_LEVELS):
         return False
     inputs = row_hashes(X)
-    distinct = len(np.unique(inputs))
-    return 2 * distinct >= math.prod(levels) and len(np.unique(inputs + mixed(row_hashes(y)))) == distinct
+    listed = len(distinct(inputs))
+    return 2 * listed >= math.prod(levels) and len(distinct(inputs + mixed(row_hashes(y)))) == listed
 
 
 class _Signs(NamedTuple):
@@ -73,7 +73,7 @@ def _signs_of_copies(stride: int, rows: LocalDataset) -> _Signs:
 def _has_copies(coded: int, signs: Sequence[_Signs]) -> bool:
     """In discrete data, equal rows are no copies, and to group them would hide whole categories from training."""
     inputs, examples, has_fractions = zip(*signs, strict=True)
-    repeats, agreeing = (len(one) - len(np.unique(one)) for one in map(np.concatenate, (inputs, examples)))
+    repeats, agreeing = (len(one) - len(distinct(one)) for one in map(np.concatenate, (inputs, examples)))
     fractional, numeric = np.any(has_fractions, axis=0).sum(), len(has_fractions[0]) - coded
     is_detailed = fractional > 0 or numeric >= WHOLE_COLUMNS
     return bool(repeats and (fractional >= FRACTIONAL_COLUMNS or (is_detailed and agreeing >= AGREEMENT * repeats)))
@@ -120,7 +120,7 @@ def _groups_and_classes(rows: LocalDataset) -> tuple[Array, Array] | None:
     if len(groups) > FEW_GROUPS:
         return None
     classes = rows.targets.astype(np.int64) if rows.targets.ndim == 1 else 0
-    classes, units = np.divmod(np.unique(classes * len(groups) + units), len(groups))
+    classes, units = np.divmod(distinct(classes * len(groups) + units), len(groups))
     return groups[units], classes
 
 

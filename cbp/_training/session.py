@@ -68,7 +68,7 @@ def fit(
     if isinstance(options.init, Model):
         check_training_rows(options.init._state, data.rows, "X")
     data = with_typical_values(data, options)
-    if not options.is_exact:
+    if options.may_search:
         data = replace(data, rows=with_copies_grouped(data.rows, list(data.schema.categories)))
     data = with_cycles(data, isinstance(options.init, Model))
     if isinstance(options.init, Model):
