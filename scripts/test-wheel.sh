@@ -8,5 +8,5 @@ source "$(dirname "$0")/common.sh"
 "$python" "$root/scripts/requirements.py" "${@:3}" > "$scratch/requirements.txt"
 "$scratch/user/bin/pip" install -q "${wheel}[test]" -r "$scratch/requirements.txt"
 cd "$scratch/project"
-rm -r cbp
+rm cbp/__init__.py # so the wheel is imported, while the manual's links to the source still resolve
 "$scratch/user/bin/pytest"

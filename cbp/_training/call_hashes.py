@@ -57,7 +57,7 @@ def _hash(document: Any, tensors: Mapping[str, Array] | None = None) -> str:
 def _counted(values: Mapping[str, Any], first: tuple[str, ...], owner: Any) -> dict[str, Any]:
     """The values that are named in `first`, then the others that are not the defaults in the signature of `owner`."""
     defaults = {name: parameter.default for name, parameter in inspect.signature(owner).parameters.items()}
-    later = [name for name in values if name not in first and not np.array_equal(values[name], defaults[name])]
+    later = [name for name in values if name not in first and values[name] != defaults[name]]
     return {name: _describe(values[name]) for name in (*first, *later)}
 
 

@@ -53,7 +53,7 @@ LIBRARIES = {
     "pandas": pd.DataFrame,
     "pandas objects": lambda columns: pd.DataFrame(columns, dtype=object),
     "pandas on Arrow": lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype),
-    "Polars": pl.DataFrame,
+    "Polars": lambda columns: pl.from_arrow(pa.table(columns)),  # older releases would turn zoned cells into UTC
     "Arrow": pa.table,
     "mapping": dict,
     "records": lambda columns: [{"t": cell} for cell in columns["t"]],
