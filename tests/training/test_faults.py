@@ -119,6 +119,7 @@ def test_ctrl_c_just_as_a_thread_starts(monkeypatch, optimizer, nth):
             raise KeyboardInterrupt
 
     monkeypatch.setattr(threading.Thread, "start", interrupted_start)
+    monkeypatch.setattr(loop, "SHORTEST_TURN", 0)
     monkeypatch.setattr(loop, "LONGEST_TURN", np.inf)
     with pytest.raises(cbp.Interrupted):
         cbp.train(X, y, hidden=20, optimizer=optimizer, epochs=1000, ensemble=2)

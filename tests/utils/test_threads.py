@@ -105,6 +105,7 @@ def test_threadpoolctl_sees_and_limits_the_default(monkeypatch):
 @pytest.mark.parametrize("optimizer", list(cbp.optimizers.NAMED))
 @pytest.mark.parametrize("several", [{}, {"restarts": 3}, {"ensemble": 3}])
 def test_any_thread_count_gives_the_same_model(monkeypatch, optimizer, several):
+    monkeypatch.setattr(loop, "SHORTEST_TURN", 0)
     monkeypatch.setattr(loop, "LONGEST_TURN", math.inf)  # side by side, however busy the machine
     options = {"hidden": 8 if "lm" in optimizer else (48, 48), "optimizer": optimizer, "epochs": 5, "validation": 0.1}
     options |= {"dropout": 0.1, "batch_size": 256} if optimizer in ("sgd", "adam") else {}
@@ -134,6 +135,7 @@ def small_fit(**options):
 
 @pytest.mark.usefixtures("eight_cores")
 def test_members_train_side_by_side(monkeypatch, turns):
+    monkeypatch.setattr(loop, "SHORTEST_TURN", 0)
     monkeypatch.setattr(loop, "LONGEST_TURN", math.inf)
     small_fit(ensemble=4)
     assert [count for _, count in turns] == [8] * 4 + [2] * 12
