@@ -22,6 +22,11 @@ def each(pattern):
     return pytest.mark.parametrize("path", paths, ids=[path.relative_to(FIXTURES).as_posix() for path in paths])
 
 
+def relative(path, tolerance):
+    """Searched models hold values far above 1, which instruction sets round apart. Version 1 has NumPy's default."""
+    return 1e-7 if "version-1" in path.parts else tolerance
+
+
 def answers(path):
     return json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
 
@@ -33,7 +38,7 @@ def test_an_old_file_gives_its_old_answers(path, is_saved_again):
     model = pickle.loads(pickle.dumps(model)) if is_saved_again else model
     X, y = expected["X"], expected["y"]
     assert (model.feature_names, model.history.loss) == (expected["feature_names"], expected["loss"])
-    np.testing.assert_allclose(model.outputs(X), expected["outputs"], rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(model.outputs(X), expected["outputs"], rtol=relative(path, 1e-5), atol=1e-5)
     assert model.validation_score == expected.get("validation_score")
     if "interval" in expected:
         np.testing.assert_allclose(model.predict_interval(X), expected["interval"], rtol=1e-4)
@@ -41,7 +46,7 @@ def test_an_old_file_gives_its_old_answers(path, is_saved_again):
         assert json.dumps(model.predict(X).tolist()) == json.dumps(expected["predict"])
     if "outputs_after_partial_fit" in expected:
         after = model.partial_fit(X, y).outputs(X)
-        np.testing.assert_allclose(after, expected["outputs_after_partial_fit"], rtol=1e-5, atol=1e-5)
+        np.testing.assert_allclose(after, expected["outputs_after_partial_fit"], rtol=relative(path, 1e-5), atol=1e-5)
 
 
 @each("objects.pickle")
@@ -71,7 +76,7 @@ def test_old_pickles_of_pytorch_modules_open_whole(path):
     torch = pytest.importorskip("torch")
     for module, rows, outputs in pickle.loads(path.read_bytes()):
         ours = module(torch.tensor(rows, dtype=torch.float64)).tolist()
-        np.testing.assert_allclose(ours, outputs, rtol=1e-5, atol=1e-5)
+        np.testing.assert_allclose(ours, outputs, rtol=relative(path, 1e-5), atol=1e-5)
 
 
 @each("checkpoints/*.safetensors")
@@ -84,7 +89,7 @@ def test_an_old_checkpoint_ends_with_its_old_weights(path, stops_again, tmp_path
     model = cbp.train(X, y, **options, callback=lambda epoch: seen.append(epoch.index))
     assert seen[0] == (7 if stops_again else 5)
     np.testing.assert_allclose(
-        [network.parameters for network in model.networks], expected["weights"], rtol=1e-3, atol=1e-4
+        [network.parameters for network in model.networks], expected["weights"], rtol=relative(path, 1e-3), atol=1e-4
     )
     np.testing.assert_allclose(model.outputs(X), expected["outputs"], atol=1e-4)
 

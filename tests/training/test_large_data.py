@@ -109,6 +109,6 @@ def test_wide_sparse_rows_stay_sparse_and_uncentred():
         * 1000
     )
     y, models = np.arange(5000) % 2, []
-    assert peak_bytes(lambda: models.append(cbp.train(X, y, **QUICK | {"epochs": 3}))) < 150e6  # dense, 4,000e6
+    assert peak_bytes(lambda: models.append(cbp.train(X, y, **QUICK | {"epochs": 3}))) < 110e6  # dense, 4,000e6
     assert models[0].score(X, y) > 0.95
     assert not models[0]._state.components[0].spec.inputs.centre.any()
