@@ -17,8 +17,8 @@ def within_max_weights(config: ResolvedConfig, inputs: int, outputs: int, option
     if options.max_weights is None:
         return config
     # An ensemble may also need its linear model, and that again as the networks' linear term.
-    linear = 2 * Architecture.count_parameters((inputs, outputs), config.bias)
-    linear *= bool(options.wants_ensemble and config.hidden)
+    has_linear = options.wants_ensemble and config.hidden
+    linear = 2 * Architecture.count_parameters((inputs, outputs), config.bias) if has_linear else 0
     shapes = [config.hidden]
     if options.hidden is None and config.hidden:
         widths, depth = range(max(config.hidden), 0, -1), len(config.hidden)
